@@ -1,0 +1,51 @@
+"""Maximum likelihood whose error bars can be trusted.
+
+Names are imported on first use, so that `import thetahat` and `thetahat --help` load nothing heavy.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from thetahat.errors import DataError, FitWarning, ModelError
+
+if TYPE_CHECKING:
+    from thetahat import families
+    from thetahat._api.batches import Fits, fit_many
+    from thetahat._api.fitting import fit, maximize
+    from thetahat._api.result import Fit
+    from thetahat.families import Distribution, Family
+    from thetahat.families.domains import between, counts, nonnegative, positive, real, unit
+    from thetahat.families.names import mixture, shifted, zero_inflated
+    from thetahat.families.rewriting import family
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DataError", "Distribution", "Family", "Fit", "FitWarning", "Fits", "ModelError", "between", "counts",
+    "families", "family", "fit", "fit_many", "maximize", "mixture", "nonnegative", "positive", "real",
+    "shifted", "unit", "zero_inflated",
+]  # fmt: skip
+
+_HOMES = {
+    "_api.batches": ("Fits", "fit_many"),
+    "_api.fitting": ("fit", "maximize"),
+    "_api.result": ("Fit",),
+    "families": ("Distribution", "Family"),
+    "families.domains": ("between", "counts", "nonnegative", "positive", "real", "unit"),
+    "families.names": ("mixture", "shifted", "zero_inflated"),
+    "families.rewriting": ("family",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "families":
+        return importlib.import_module("thetahat.families")
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"thetahat.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'thetahat' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,145 @@
+"""`th.fit_many`: one fit for each row of an array, or for each group of a table."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thetahat._api.fitting import check_user_density, model_options
+from thetahat.arrays import Flags, Floats, Ints
+from thetahat.errors import FitWarning, ModelError
+from thetahat.families import Family, resolve
+from thetahat.inference.curvature import examine
+from thetahat.model import batches
+from thetahat.model.maximum import find_maximum
+from thetahat.model.rows import FamilyModel
+from thetahat.native.threads import slices, spread
+from thetahat.solver import Status
+
+_OUTCOMES = np.array(["converged", "nonregular", "boundary", "unidentified", "not_converged", "bad_data"])
+_CONVERGED, _NONREGULAR, _BOUNDARY, _UNIDENTIFIED, _NOT_CONVERGED, _BAD_DATA = range(6)
+_CELLS_PER_TASK = 131_072
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Many fits of one model. Every array has one entry for each of `groups`."""
+
+    groups: Any
+    params: dict[str, Floats]
+    se: dict[str, Floats]
+    loglik: Floats
+    converged: Flags
+    n: Floats
+    _outcomes: Ints
+
+    @property
+    def status(self) -> NDArray[np.str_]:
+        """converged, nonregular, boundary, unidentified, not_converged or bad_data"""
+        return _OUTCOMES[self._outcomes]
+
+    def __len__(self) -> int:
+        return len(self.loglik)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(
+            f"{count:,} {status}" for status, count in Counter(self.status.tolist()).most_common()
+        )
+        return f"<{len(self):,} fits of ({', '.join(self.params)}): {counts}>"
+
+    def table(self) -> Any:
+        """A pandas frame with a row for each fit."""
+        import pandas
+
+        columns = [*self.params.items(), *[(f"se({name})", se) for name, se in self.se.items()]]
+        columns += [("loglik", self.loglik), ("n", self.n), ("status", self.status)]
+        table = pandas.DataFrame(dict(enumerate(values for _, values in columns)), index=self.groups)
+        return table.set_axis([name for name, _ in columns], axis=1)
+
+
+def _tasks(pieces: list[batches.Piece]) -> Iterator[tuple[Ints, FamilyModel, slice]]:
+    for places, model in pieces:
+        for part in slices(model.count, max(1, min(_CELLS_PER_TASK // model.y.shape[1], 4096))):
+            yield places[part], model, part
+
+
+def fit_many(
+    family: Family | str,
+    data: Any,
+    formula: str | None = None,
+    by: Any = None,
+    *,
+    vary: Mapping[str, str | Callable[..., Any]] | None = None,
+    link: Mapping[str, str] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    start: Mapping[str, float] | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    event: Any = None,
+    upper: Any = None,
+    truncated: tuple[Any, Any] | None = None,
+) -> Fits:
+    """Fit each row of a 2-D array, or each group of a data frame, as one batch.
+
+    `by` is a column, a list of columns or an array of labels. The other keywords are those of `fit`.
+    A fit that fails has its own status and NaN for its estimates, and spoils no other.
+    """
+    options = model_options(vary, link, fixed, start, weights, offset, trials, event, upper, truncated)
+    if by is None and formula is not None:
+        raise ModelError("With a formula, name the groups with by=. For a single fit, use th.fit.")
+    with np.errstate(all="ignore"):
+        if by is None:
+            batch = batches.from_array(resolve(family), data, options)
+        else:
+            batch = batches.from_groups(resolve(family), data, formula, by, options)
+        names, count = batch.pieces[0][1].names, len(batch.groups)
+        params, se = np.full((2, len(names), count), np.nan)
+        loglik, converged, outcomes = np.full(count, np.nan), np.zeros(count, bool), np.full(count, _BAD_DATA)
+
+        def run(task: tuple[Ints, FamilyModel, slice]) -> None:
+            places, model = task[0], task[1].select(task[2])
+            solution = find_maximum(model, options.start)
+            curvature = examine(model, solution)
+            params[:, places], se[:, places] = curvature.values.T, curvature.se().T
+            loglik[places], converged[places], outcomes[places] = (
+                solution.values,
+                curvature.converged,
+                _CONVERGED,
+            )
+            if solution.status.max() > Status.CONVERGED or model.unidentified:
+                for code, flags in (
+                    (_NONREGULAR, curvature.at_edge),
+                    (_BOUNDARY, curvature.at_limit),
+                    (_UNIDENTIFIED, curvature.on_ridge),
+                ):
+                    outcomes[places[flags.any(axis=1)]] = code
+                failed = places[~solution.settled]
+                outcomes[failed], params[:, failed], loglik[failed] = _NOT_CONVERGED, np.nan, np.nan
+
+        first = batch.pieces[0][1]
+        check_user_density(first, options.start)
+        tasks = list(_tasks(batch.pieces))
+        for _ in (
+            spread(run, tasks)
+            if first.likelihood.runs_in_threads(len(tasks) * _CELLS_PER_TASK)
+            else map(run, tasks)
+        ):
+            pass
+    result = Fits(
+        batch.groups,
+        dict(zip(names, params, strict=True)),
+        dict(zip(names, se, strict=True)),
+        loglik,
+        converged,
+        batch.sizes,
+        outcomes,
+    )
+    if failures := int((outcomes >= _NOT_CONVERGED).sum()):
+        message = f"{failures:,} of {count:,} fits failed; see .status. {batch.first_fault}".strip()
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return result

@@ -1,0 +1,29 @@
+"""Tracing, exact derivatives and fast evaluation. This layer knows no statistics."""
+
+from thetahat.calculus.graph import ONE, ZERO, Node, constant, ordered, substitute, symbol
+from thetahat.calculus.operations import call, number, primitive, weigh, where
+from thetahat.calculus.program import Program, evaluate
+from thetahat.calculus.rules import NoDerivative, derivative, differentiate, jet
+from thetahat.calculus.tracing import trace
+
+__all__ = [
+    "ONE",
+    "ZERO",
+    "NoDerivative",
+    "Node",
+    "Program",
+    "call",
+    "constant",
+    "derivative",
+    "differentiate",
+    "evaluate",
+    "jet",
+    "number",
+    "ordered",
+    "primitive",
+    "substitute",
+    "symbol",
+    "trace",
+    "weigh",
+    "where",
+]

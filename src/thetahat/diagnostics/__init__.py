@@ -1,0 +1,1 @@
+"""Findings: what is unusual about a maximum, in words."""

@@ -1,0 +1,1 @@
+"""The built-in families, a module each, imported on use."""

@@ -1,0 +1,46 @@
+"""Binomial: the number of successes in a known number of trials, each with probability p."""
+
+import math
+
+import numpy as np
+
+from thetahat.arrays import Value
+from thetahat.calculus import primitive, weigh
+from thetahat.families.base import Family
+from thetahat.families.domains import counts, unit
+from thetahat.families.incomplete import log_beta_below
+from thetahat.families.sample import Sample
+
+
+def logpdf(x: Value, p: Value, trials: Value) -> Value:
+    ways = (
+        primitive("gammaln", trials + 1) - primitive("gammaln", x + 1) - primitive("gammaln", trials - x + 1)
+    )
+    return np.where(x <= trials, ways, -math.inf) + weigh(x, np.log(p)) + weigh(trials - x, np.log1p(-p))
+
+
+def logcdf(x: Value, p: Value, trials: Value) -> Value:
+    return np.where(x < trials, log_beta_below(trials - x, x + 1, -unit.link.forward(p)), 0)
+
+
+def logsf(x: Value, p: Value, trials: Value) -> Value:
+    return np.where(x < trials, log_beta_below(x + 1, trials - x, unit.link.forward(p)), -math.inf)
+
+
+def start(sample: Sample) -> Value:
+    assert sample.trials is not None
+    return (sample.average(sample.y) / sample.average(sample.trials),)
+
+
+FAMILY = Family(
+    "binomial",
+    logpdf,
+    counts,
+    {"p": unit},
+    known=("trials",),
+    logcdf=logcdf,
+    logsf=logsf,
+    mean=lambda p, trials: p * trials,
+    sampler=lambda generator, size, p, trials: generator.binomial(np.int64(trials), p, size),
+    start=start,
+)

@@ -1,0 +1,40 @@
+"""Student's t: proportional to (1 + z^2 / df)^(-(df + 1) / 2), with z = (x - loc) / scale."""
+
+import numpy as np
+
+from thetahat.arrays import Value
+from thetahat.calculus.stable import HALF_LOG_2PI, log1p_ratio, stirling_error
+from thetahat.families.base import Family
+from thetahat.families.domains import positive, real
+from thetahat.families.incomplete import log_beta_below
+from thetahat.families.sample import Sample
+
+
+def logpdf(x: Value, loc: Value, scale: Value, df: Value) -> Value:
+    # The ratio of gamma functions, in a form that tends to the normal's constant without cancelling.
+    constant = 0.5 * (log1p_ratio(1 / df) - 1) + stirling_error((df + 1) / 2) - stirling_error(df / 2)
+    return constant - np.log(scale) - HALF_LOG_2PI - (df + 1) / 2 * np.log1p(((x - loc) / scale) ** 2 / df)
+
+
+def log_below(z: Value, df: Value) -> Value:
+    # (1 + z / sqrt(df + z^2)) / 2 is Beta(df / 2, df / 2), and its logit is smooth through z = 0.
+    return log_beta_below(df / 2, df / 2, 2 * np.arcsinh(z / np.sqrt(df)))
+
+
+def start(sample: Sample) -> Value:
+    median, spread = sample.median_and_spread()
+    return median, 1.3 * spread, 4.0
+
+
+FAMILY = Family(
+    "student_t",
+    logpdf,
+    real,
+    {"loc": real, "scale": positive, "df": positive},
+    logcdf=lambda x, loc, scale, df: log_below((x - loc) / scale, df),
+    logsf=lambda x, loc, scale, df: log_below((loc - x) / scale, df),
+    mean=lambda loc, scale, df: np.where(df > 1, loc, np.nan),
+    sampler=lambda generator, size, loc, scale, df: loc + scale * generator.standard_t(df, size),
+    start=start,
+    multimodal=True,
+)

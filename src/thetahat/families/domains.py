@@ -1,0 +1,97 @@
+"""Where data and parameters live, and the links that map a domain to the whole line."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from thetahat.arrays import Value
+from thetahat.calculus import Node, primitive
+from thetahat.errors import ModelError
+
+
+def _special(name: str, x: Value) -> Value:
+    if isinstance(x, Node):
+        return primitive(name, x)
+    import scipy.special
+
+    return getattr(scipy.special, name)(x)
+
+
+def _expit(x: Value) -> Value:
+    return primitive("expit", x) if isinstance(x, Node) else np.exp(-np.logaddexp(0, -x))
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    forward: Callable[[Value], Value]
+    inverse: Callable[[Value], Value]
+
+
+LINKS = {
+    link.name: link
+    for link in (
+        Link("identity", lambda x: x, lambda x: x),
+        Link("log", np.log, np.exp),
+        Link("logit", lambda p: np.log(p) - np.log1p(-p), _expit),
+        Link("probit", lambda p: _special("ndtri", p), lambda x: _special("ndtr", x)),
+        Link("cloglog", lambda p: np.log(-np.log1p(-p)), lambda x: -np.expm1(-np.exp(x))),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Domain:
+    """An interval of the line, or the whole numbers in one. `closed` admits its finite ends."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    closed: bool = False
+    discrete: bool = False
+
+    @cached_property
+    def link(self) -> Link:
+        low, high, logit = self.low, self.high, LINKS["logit"]
+        plain = {(-math.inf, math.inf): "identity", (0, math.inf): "log", (0, 1): "logit"}
+        if (low, high) in plain:
+            return LINKS[plain[low, high]]
+        if high == math.inf:
+            return Link("log", lambda x: np.log(x - low), lambda t: low + np.exp(t))
+        if low == -math.inf:
+            return Link("log", lambda x: -np.log(high - x), lambda t: high - np.exp(-t))
+        width = high - low
+        return Link("logit", lambda x: logit.forward((x - low) / width), lambda t: low + width * _expit(t))
+
+    def spans(self, x: Value) -> Value:
+        """Whether x lies between the ends."""
+        above = x >= self.low if self.closed and self.low > -math.inf else x > self.low
+        below = x <= self.high if self.closed and self.high < math.inf else x < self.high
+        return above & below
+
+    def contains(self, x: Value) -> Value:
+        return self.spans(x) & (np.floor(x) == x) if self.discrete else self.spans(x)
+
+    def describe(self, name: str) -> str:
+        less, greater = ("<=", ">=") if self.closed else ("<", ">")
+        if self.high < math.inf:
+            text = f"{self.low:g} {less} " * (self.low > -math.inf) + f"{name} {less} {self.high:g}"
+        else:
+            text = f"{name} {greater} {self.low:g}" if self.low > -math.inf else f"finite {name}"
+        return f"whole numbers {text}" if self.discrete else text
+
+
+real = Domain()
+positive = Domain(0.0)
+nonnegative = Domain(0.0, closed=True)
+unit = Domain(0.0, 1.0)
+counts = Domain(0.0, closed=True, discrete=True)
+
+
+def between(low: float, high: float) -> Domain:
+    """The open interval from low to high. Either end may be infinite."""
+    if not low < high:
+        raise ModelError(f"between({low}, {high}) is empty: the first end must be below the second.")
+    return Domain(float(low), float(high))

@@ -1,0 +1,147 @@
+"""Formulas as columns of numbers. Plain sums of numeric columns skip formulaic and its copies."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from thetahat.arrays import Floats
+from thetahat.errors import DataError, ModelError, unknown_name
+from thetahat.model.tables import Rows, Table
+
+MAX_COEFFICIENTS = 2000
+MAX_FORMULA_LENGTH = 50_000
+
+
+def split(formula: str) -> tuple[str, str]:
+    """The two sides of a formula. A bare name is a response with no covariates."""
+    if not isinstance(formula, str):
+        raise ModelError(f"A formula must be text such as 'y ~ x', not {formula!r:.60}.")
+    if len(formula) > MAX_FORMULA_LENGTH:
+        raise ModelError(
+            f"A formula has at most {MAX_FORMULA_LENGTH:,} characters; this has {len(formula):,}."
+        )
+    sides = re.fullmatch(r"((?:`[^`]*`|[^~])*)~(.*)", formula, re.DOTALL)
+    left, right = sides.groups() if sides else (formula, "1")
+    return re.sub(r"^`([^`]*)`$", r"\1", left.strip()), right.strip()
+
+
+@contextmanager
+def _explained(text: str) -> Iterator[None]:
+    from formulaic.errors import DataMismatchWarning, FormulaicError
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", DataMismatchWarning)
+            yield
+    except (FormulaicError, DataMismatchWarning, SyntaxError) as error:
+        cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines()[0]
+        kind = DataError if "categor" in cause else ModelError
+        raise kind(f"Cannot evaluate the formula {text!r}: {cause}") from None
+
+
+@lru_cache(maxsize=128)
+def _parsed(text: str) -> Any:
+    from formulaic import Formula, SimpleFormula
+
+    with _explained(text):
+        formula = Formula(text)
+    if not isinstance(formula, SimpleFormula):
+        raise ModelError(
+            f"The formula {text!r} has several parts. Give each parameter its own, through vary=."
+        )
+    return formula
+
+
+@dataclass
+class Terms:
+    """The right side of a formula. Once evaluated, it remembers its levels and knots for new data."""
+
+    text: str
+    variables: list[str]
+    plain: bool
+    _spec: Any = None
+    _levels: dict[str, set[Any]] | None = None
+
+    @classmethod
+    def of(cls, text: str, table: Table) -> "Terms":
+        names = list(dict.fromkeys(part.strip() for part in text.split("+")))
+        columns = [name for name in names if name != "1"]
+        if all(name.isidentifier() and name in table.names and table.is_numeric(name) for name in columns):
+            return cls(text, columns, True)
+        variables = sorted(
+            {
+                str(name) if name in table.names else str(name.root)
+                for name in _parsed(text).required_variables
+            }
+        )
+        for name in variables:
+            if name not in table.names:
+                raise DataError(unknown_name("column", name, table.names))
+        # formulaic leaves out the arguments of some transforms, such as splines.
+        words = {
+            name
+            for pair in re.findall(r"`([^`]*)`|(?<![\w.'\"])([^\W\d]\w*)\b(?!\s*[(=]|\.)", text)
+            for name in pair
+        }
+        return cls(text, sorted({*variables, *[name for name in table.names if name in words]}), False)
+
+    def evaluate(self, rows: Rows) -> tuple[list[str], list[Floats]]:
+        """The names and values of the design's columns. A value may be one number, or share the user's memory."""
+        if self.plain:
+            values = [rows.select(rows.table.numbers(name, name)) for name in self.variables]
+            return ["Intercept", *self.variables], [np.ones(()), *values]
+        import pandas
+
+        series = {name: rows.select(rows.table.series(name)) for name in self.variables}
+        frame = pandas.DataFrame(
+            {
+                name: s.cat.remove_unused_categories() if hasattr(s, "cat") else s
+                for name, s in series.items()
+            },
+            copy=False,
+        )
+        self._check_levels(frame, rows)
+        with _explained(self.text), np.errstate(all="ignore"):
+            if self._spec is None:
+                matrix = _parsed(self.text).get_model_matrix(
+                    frame, na_action="ignore", output="numpy", context={}
+                )
+                self._spec = matrix.model_spec
+            else:
+                matrix = self._spec.get_model_matrix(frame, context={})
+        return list(self._spec.column_names), list(np.asarray(matrix, dtype=np.float64).T)
+
+    def _check_levels(self, frame: Any, rows: Rows) -> None:
+        """Refuse a design too wide to build, or a level that the fit never saw."""
+        if self._levels is None:
+            factors = [
+                name for name in frame if frame[name].dtype.kind not in "biuf" or f"C({name}" in self.text
+            ]
+            self._levels = {name: set(frame[name].unique()) for name in factors}
+            widths = {name: max(len(levels) - 1, 1) for name, levels in self._levels.items()}
+            terms = [
+                prod(widths.get(re.sub(r"^C\(`?([^,)`]*).*", r"\1", part.expr), 1) for part in term.factors)
+                for term in _parsed(self.text)
+            ]
+            if sum(terms) > MAX_COEFFICIENTS:
+                widest = max(widths, key=widths.__getitem__, default=None)
+                cause = f" Column {widest!r} has {len(self._levels[widest]):,} levels." if widest else ""
+                raise ModelError(
+                    f"{self.text!r} needs {sum(terms):,} coefficients; the limit is {MAX_COEFFICIENTS:,}.{cause}"
+                )
+            return
+        for name, levels in self._levels.items():
+            unseen = ~frame[name].isin(levels)
+            if unseen.any():
+                position = unseen.idxmax()
+                raise DataError(
+                    f"Column {name!r}, {rows.table.row(position)}: the fit never saw this level. "
+                    + unknown_name("level", frame[name].astype(object)[position], sorted(map(str, levels)))
+                )

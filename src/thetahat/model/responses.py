@@ -1,0 +1,196 @@
+"""The response with its weights, trials, censoring and truncation: read once and checked at the entrance."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from thetahat.arrays import Flags, Floats
+from thetahat.errors import DataError, ModelError
+from thetahat.families import Family
+from thetahat.families.domains import counts
+from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, UPPER, WEIGHT, Kind, kinds_of
+from thetahat.model.rows import EXACT
+from thetahat.model.tables import Rows, Table
+
+if TYPE_CHECKING:
+    from thetahat.model.assembly import Options
+
+_OPEN_WHEN_EMPTY = (UPPER.data, SEEN_ABOVE.data, SEEN_UP_TO.data)
+_FIX = "Correct or drop such rows."
+
+
+def gather(table: Table, y: Floats, options: Options, family: Family) -> dict[str, Floats]:
+    """The response and each option that has a number for every row, by its symbol's name."""
+    if options.event is not None and options.upper is not None:
+        raise ModelError(
+            "Give event= or upper=, not both. With upper=, an empty upper end is right-censored."
+        )
+    if family.known and options.trials is None:
+        raise ModelError(f"{family.name} needs trials=: a number, an array or a column's name.")
+    if options.trials is not None and not family.known:
+        raise ModelError(f"{family.name} takes no trials=. Did you mean 'binomial'?")
+    limits = (None, None) if options.truncated is None else options.truncated
+    if not isinstance(limits, tuple | list) or len(limits) != 2:
+        raise ModelError("truncated= takes a pair (low, high), with None for an open end.")
+    numbers = {"y": y}
+    for name, source in (
+        (WEIGHT.data, options.weights),
+        ("offset", options.offset),
+        ("trials", options.trials),
+        ("event", options.event),
+        (UPPER.data, options.upper),
+        (SEEN_ABOVE.data, limits[0]),
+        (SEEN_UP_TO.data, limits[1]),
+    ):
+        if source is not None:
+            numbers[name] = table.numbers(source, name)
+    return numbers
+
+
+def usable_rows(
+    table: Table, numbers: Mapping[str, Floats], missing: Mapping[str, Flags], response: str
+) -> tuple[Rows, int]:
+    """The rows that have all their values and a weight, and how many were dropped as missing."""
+    y = numbers["y"]
+    if not y.size:
+        raise DataError(f"There are no rows to fit: {response} is empty.")
+    if len(numbers) == 1 and not missing and not np.isnan(y.min()):
+        return Rows(table, None), 0
+    gaps = np.isnan(y) & np.isnan(numbers[UPPER.data]) if UPPER.data in numbers else np.isnan(y)
+    for flags in (
+        *missing.values(),
+        *[np.isnan(v) for name, v in numbers.items() if name not in ("y", *_OPEN_WHEN_EMPTY)],
+    ):
+        gaps |= flags
+    kept = ~gaps & (numbers[WEIGHT.data] != 0) if WEIGHT.data in numbers else ~gaps
+    if not kept.any():
+        cause = "a missing value" if gaps.all() else "a missing value or a weight of 0"
+        raise DataError(f"There are no rows to fit: each of the {len(y):,} has {cause}.")
+    return Rows(table, None if kept.all() else kept), int(gaps.sum())
+
+
+def check_support(family: Family, rows: Rows, y: Floats, name: str, exact: Flags | None = None) -> None:
+    support = family.support
+    if (
+        exact is None
+        and support.spans(y.min())
+        and support.spans(y.max())
+        and not (support.discrete and (y != np.floor(y)).any())
+    ):
+        return
+    which = True if exact is None else exact
+    rows.refuse(
+        np.isinf(y) & which,
+        "Values must be finite",
+        {name: y},
+        f"{_FIX} For censored values, use event= or upper=.",
+    )
+    rule = f"The support of {family.name} is {support.describe(name)}"
+    rows.refuse(
+        ~support.contains(y) & which,
+        rule,
+        {name: y},
+        "Correct or drop such rows, or choose a family whose support holds them.",
+    )
+
+
+def _ends(rows: Rows, values: dict[str, Floats], name: str) -> tuple[Floats, Floats]:
+    y = values["y"]
+    if "event" in values:
+        event = values.pop("event")
+        rows.refuse(
+            np.broadcast_to((event != 0) & (event != 1), y.shape),
+            "event must be 1 (observed) or 0 (censored)",
+            {"event": event},
+            "Recode the column as 0/1 or boolean.",
+        )
+        rows.refuse(np.isinf(y), "Values must be finite", {name: y}, _FIX)
+        return y, np.where(event == 1, y, np.inf)
+    upper = np.broadcast_to(values[UPPER.data], y.shape)
+    low, high = np.where(np.isnan(y), -np.inf, y), np.where(np.isnan(upper), np.inf, upper)
+    rows.refuse(
+        low > high, "An interval's lower end cannot be above its upper end", {name: low, "upper": high}, _FIX
+    )
+    return low, high
+
+
+def checked(
+    family: Family, rows: Rows, numbers: Mapping[str, Floats], name: str, whole_weights: bool
+) -> tuple[dict[str, Floats], dict[str, Floats], frozenset[Kind]]:
+    """The model's own copies of its columns and constants, and the kinds of row present."""
+    values = {
+        key: np.array(array) if rows.kept is None or not array.ndim else array[rows.kept]
+        for key, array in numbers.items()
+    }
+    y = high = values["y"]
+    if len(values) == 1:
+        check_support(family, rows, y, name)
+        return {"y": y[None]}, {}, EXACT
+
+    def refuse(bad: Flags, rule: str, shown: Mapping[str, Floats], remedy: str = _FIX) -> None:
+        rows.refuse(np.broadcast_to(bad, y.shape), rule, shown, remedy)
+
+    support, exact = family.support, None
+    if "event" in values or UPPER.data in values:
+        y, high = _ends(rows, values, name)
+        exact = y == high
+        beyond = (y >= support.high) | ~((high > support.low) | support.spans(high))
+        rule = f"A censored row must overlap the support of {family.name}, {support.describe(name)}"
+        refuse(~exact & beyond, rule, {name: y, "upper": high})
+    check_support(family, rows, y, name, exact)
+    if (weights := values.get(WEIGHT.data)) is not None:
+        refuse(
+            ~((weights >= 0) & (weights < np.inf)),
+            "Weights must be finite and not negative",
+            {"weight": weights},
+        )
+        if whole_weights:
+            remedy = "For sampling or precision weights, ask for a sandwich with cov='HC0'."
+            refuse(
+                weights != np.floor(weights),
+                "Weights are frequencies, so they must be whole numbers",
+                {"weight": weights},
+                remedy,
+            )
+    if (trials := values.get("trials")) is not None:
+        refuse(~counts.contains(trials), "trials must be whole numbers, not negative", {"trials": trials})
+        refuse(y > trials, "Successes cannot be above trials", {name: y, "trials": trials})
+    for key, array in values.items():
+        if key == "offset" or key.startswith("covariate "):
+            refuse(
+                np.isinf(array),
+                "Offsets and covariates must be finite",
+                {key.removeprefix("covariate "): array},
+            )
+    if SEEN_ABOVE.data in values or SEEN_UP_TO.data in values:
+        for key, open_end in ((SEEN_ABOVE.data, -np.inf), (SEEN_UP_TO.data, np.inf)):
+            if key in values:
+                values[key] = np.where(np.isnan(values[key]), open_end, values[key])
+        above, up_to = (
+            values.get(SEEN_ABOVE.data, np.array(-np.inf)),
+            values.get(SEEN_UP_TO.data, np.array(np.inf)),
+        )
+        outside = (above >= up_to) | (high <= above) | (y > up_to) | ((y < high) & (y == up_to))
+        rule = "A truncated observation needs low < y <= high"
+        refuse(outside, rule, {name: y, "low": above, "high": up_to}, "Check truncated=, or drop such rows.")
+        if exact is not None:
+            y, high = np.where(exact, y, np.maximum(y, above)), np.minimum(high, up_to)
+    kinds = EXACT if exact is None else kinds_of(y, high)
+    values["y"] = y
+    if kinds == EXACT:
+        values.pop(UPPER.data, None)
+    else:
+        values[UPPER.data] = high
+    is_constant = {
+        key: not array.ndim and key in ("trials", SEEN_ABOVE.data, SEEN_UP_TO.data)
+        for key, array in values.items()
+    }
+    columns = {
+        key: (array if array.ndim else np.full(y.shape, array))[None]
+        for key, array in values.items()
+        if not is_constant[key]
+    }
+    return columns, {key: array[None] for key, array in values.items() if is_constant[key]}, kinds

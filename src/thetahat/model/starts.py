@@ -1,0 +1,195 @@
+"""Where a family model's search begins."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from thetahat.arrays import Floats
+from thetahat.errors import ModelError, unknown_name
+from thetahat.families.sample import Sample
+from thetahat.families.search import own_starts, search
+from thetahat.model.likelihood import UPPER
+from thetahat.model.predictors import Fixed, Nonlinear, offset_name
+from thetahat.solver import newton
+
+if TYPE_CHECKING:
+    from thetahat.model.rows import FamilyModel
+
+_SEARCHED = 8
+
+
+def _sample(model: FamilyModel) -> Sample:
+    """The data as if exact: a censored row stands at its finite end, or midway between two."""
+    y, trials = model.y, None
+    if UPPER.data in model.columns:
+        low, high = np.broadcast_arrays(y, model.columns[UPPER.data])
+        support = model.family.support
+        middle = np.maximum(low, support.low) / 2 + np.minimum(high, support.high) / 2
+        y = np.where(np.isfinite(middle), middle, np.where(np.isfinite(low), low, high))
+        y = np.ceil(y) if support.discrete else y
+        inside = support.contains(y)
+        y = np.where(inside, y, np.where(inside, y, np.inf).min(axis=1, keepdims=True))
+    if model.family.known:
+        trials = model.columns.get("trials")
+        trials = model.constants["trials"][:, None] * np.ones((1, y.shape[1])) if trials is None else trials
+    if len(y) < model.count:
+        y = np.broadcast_to(y, (model.count, y.shape[1]))
+    return Sample(y, model.weights, trials)
+
+
+def _held(model: FamilyModel, given: Mapping[str, float]) -> dict[str, float]:
+    values = {**given, **model.origin.fixed}
+    plain = (
+        name
+        for name, item in model.layout.predictors.items()
+        if isinstance(item, Fixed) or name in model.layout.scalars
+    )
+    return {name: values[name] for name in plain if name in values}
+
+
+def _tamed(coordinates: Floats) -> Floats:
+    """Closed-form starts land on a boundary for degenerate samples; begin a little inside instead."""
+    return np.nan_to_num(coordinates, nan=0.0, posinf=3.0, neginf=-3.0)
+
+
+def _points(
+    model: FamilyModel, values: Floats, given: Mapping[str, float], trend: Floats | None = None
+) -> Floats:
+    """(problems, candidates, coordinates) for the family's parameters `values`, the same in every row
+    but for the first predictor's `trend`."""
+    count, candidates, _ = values.shape
+    layout, everyone = model.layout, slice(None)
+    by_name = {name: values[:, :, j] for j, name in enumerate(layout.predictors)}
+    points = np.empty((count, candidates, model.reach.size))
+    for j, name in enumerate(layout.scalars, model.evaluator.first_scalar):
+        value = np.full((count, 1), given[name]) if name in given else by_name[name]
+        points[:, :, j] = model.scalar_coordinate(name, value, everyone)
+    for (name, predictor), design, place in zip(
+        layout.linear.items(), model.designs, model.evaluator.places, strict=True
+    ):
+        level = _tamed(predictor.link.forward(by_name[name]))
+        points[:, :, place] = (
+            level[:, :, None] * design.least_squares(np.ones_like(model.y[:1]), model.weights)[:, None]
+        )
+        if trend is not None and place.start == 0:
+            points[:, :, place] += trend[:, None]
+        elif predictor.has_offset:
+            offset = model.columns[offset_name(name)]
+            typical = Sample(offset, model.weights).mean(
+                np.exp if predictor.link.name == "log" else lambda x: x
+            )
+            typical = _tamed(np.log(typical)) if predictor.link.name == "log" else typical
+            points[:, :, place] -= design.least_squares(
+                typical[:, None] * np.ones_like(offset), model.weights
+            )[:, None]
+    if not np.isfinite(points).all():
+        points = _tamed(points)
+    if model.designs and not given.keys().isdisjoint(model.coefficients):
+        owners = np.repeat(np.arange(count), candidates)
+        parameters = model.parameters(points.reshape(len(owners), -1), owners)[0]
+        for name in given.keys() & set(model.coefficients):
+            parameters[:, model.names.index(name)] = given[name]
+        points = model.working(parameters, owners).reshape(points.shape)
+    return points
+
+
+def _detrended(model: FamilyModel, sample: Sample, given: Mapping[str, float]) -> Floats:
+    """Starts that take the first predictor to be a location on the scale where the support is the line."""
+    support, design = model.family.support, model.designs[0]
+    name = next(iter(model.layout.linear))
+    on_line = np.log(sample.y + 0.5) if support.discrete else _tamed(support.link.forward(sample.y))
+    offset = model.columns.get(offset_name(name), 0.0)
+    level = sample.average(on_line)[:, None]
+    trend = design.least_squares(on_line - offset - level, model.weights)
+    residual = on_line - design.predictor(trend, slice(None)) - offset
+    flattened = (
+        np.round(np.maximum(np.exp(residual) - 0.5, 0))
+        if support.discrete
+        else support.link.inverse(residual)
+    )
+    # A little extra spread keeps every row strictly inside a support that moves.
+    if model.objective.has_edges and not support.discrete:
+        flattened = support.link.inverse(level + 1.05 * (residual - level))
+    return _points(model, own_starts(model.family, Sample(flattened, sample.weights)), given, trend)
+
+
+def _best(model: FamilyModel, points: Floats) -> Floats:
+    owners = np.repeat(np.arange(len(points)), points.shape[1])
+    values = model.objective.values(points.reshape(len(owners), -1), owners).reshape(points.shape[:2])
+    return np.take_along_axis(
+        points, np.where(values < np.inf, values, -np.inf).argmax(axis=1)[:, None, None], axis=1
+    )
+
+
+def _coefficients(model: FamilyModel) -> list[str]:
+    return [
+        name
+        for item in model.layout.predictors.values()
+        if isinstance(item, Nonlinear)
+        for name in item.coefficients
+    ]
+
+
+def _settle_others(model: FamilyModel, points: Floats) -> Floats:
+    """The points with every parameter at its best for the nonlinear coefficients as they stand."""
+    reach = model.reach.copy()
+    scalars = list(model.layout.scalars)
+    reach[0, [model.evaluator.first_scalar + scalars.index(name) for name in _coefficients(model)]] = 0
+    owners = np.repeat(np.arange(len(points)), points.shape[1])
+    return newton(model.objective.jets, points.reshape(len(owners), -1), owners, reach, 30).points.reshape(
+        points.shape
+    )
+
+
+def check_given(model: FamilyModel, given: Mapping[str, float]) -> None:
+    for name, value in given.items():
+        if name not in model.names:
+            raise ModelError(unknown_name("parameter in start=", name, model.names))
+        domain = model.family.parameters.get(name) if name in model.layout.scalars else None
+        if not np.isfinite(value) or (
+            domain and name not in _coefficients(model) and not domain.contains(value)
+        ):
+            rule = domain.describe(name) if domain else f"finite {name}"
+            raise ModelError(f"start= needs {rule}, but {name} = {value}.")
+
+
+def first_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
+    family, layout, sample = model.family, model.layout, _sample(model)
+    held = _held(model, given) if given or model.origin.fixed else {}
+    if held and family.start is None:
+        values = search(family, sample, held, keep=3)
+    else:
+        values = own_starts(family, sample)
+        if family.multimodal and model.origin.fixed and layout.is_plain:
+            values = np.concatenate([values, search(family, sample, held, _SEARCHED)], axis=1)
+    points = _points(model, values[:, :1] if len(given) == len(model.names) else values, given)
+    first = next(iter(layout.predictors))
+    if first in layout.linear and not family.known and family.support.high != 1:
+        points = np.concatenate([_detrended(model, sample, given), points], axis=1)
+        if not (family.multimodal or family.start is None):
+            points = _best(model, points)
+    return _settle_others(model, points) if not layout.is_plain and _coefficients(model) else points
+
+
+def searched_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
+    """A wider net, which sets aside the user's start for all but nonlinear coefficients."""
+    sample, coefficients = _sample(model), _coefficients(model)
+    kept = {name: given[name] for name in coefficients}
+    values = [
+        own_starts(model.family, sample)[:, :1],
+        search(model.family, sample, _held(model, {}), _SEARCHED),
+    ]
+    points = _points(model, np.concatenate(values, axis=1), kept)
+    if not coefficients:
+        return points
+    points = np.repeat(points[:, :1], 4 * _SEARCHED, axis=1)
+    columns = [model.evaluator.first_scalar + list(model.layout.scalars).index(name) for name in coefficients]
+    noise = np.random.default_rng(0).standard_normal((points.shape[1], len(columns)))
+    spreads = np.linspace(0.2, 2.5, points.shape[1])[:, None]
+    points[:, :, columns] = np.where(
+        points[:, :, columns], points[:, :, columns] * np.exp(spreads * noise), spreads * noise
+    )
+    return _settle_others(model, points)

@@ -1,0 +1,69 @@
+"""When to move a function from the interpreter to machine code."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from thetahat.errors import ModelError, unknown_name
+
+# Seconds. Compiling takes longer than PATIENCE, but is paid once per machine.
+PATIENCE = 0.08
+FIRST_LOAD = 0.02
+NEXT_LOAD = 0.002
+
+_compiling = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+    )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A function of `arity` NumPy arrays that returns an integer.
+
+    `text` is all the source that decides the machine code. `function` imports Numba and returns
+    the Python function to compile, whose arguments arrive as pointers to the array objects.
+    """
+
+    text: str
+    arity: int
+    function: Callable[[], Callable[..., int]]
+
+
+def forced_engine() -> str:
+    engine = os.environ.get("THETAHAT_ENGINE") or "auto"
+    if engine not in ("auto", "numpy", "numba"):
+        raise ModelError(unknown_name("THETAHAT_ENGINE", engine, ["auto", "numpy", "numba"]))
+    return engine
+
+
+class Tier:
+    """Counts the time that a function has spent interpreted, and compiles it once that pays."""
+
+    def __init__(self, recipe: Callable[[], Recipe], compile_seconds: float) -> None:
+        self._recipe = recipe
+        self._compile_seconds = compile_seconds
+        self._compiled: Callable[..., Any] | None = None
+        self._searched_cache = False
+        self.spent = 0.0
+
+    def compiled(self, job_seconds: float) -> Callable[..., Any] | None:
+        """The machine code, or None if a job that takes this long interpreted should stay so."""
+        engine = forced_engine()
+        if engine == "numpy":
+            return None
+        if self._compiled is None:
+            build = engine == "numba" or self.spent > PATIENCE or job_seconds > self._compile_seconds
+            load_seconds = NEXT_LOAD if "thetahat.native.loader" in sys.modules else FIRST_LOAD
+            if build or (not self._searched_cache and self.spent + job_seconds > load_seconds):
+                with _compiling:
+                    from thetahat.native import loader
+
+                    self._compiled = self._compiled or loader.obtain(self._recipe(), build)
+                    self._searched_cache = True
+        return self._compiled

@@ -1,0 +1,58 @@
+"""A fit's printout, for Python and the command alike."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_WIDTH = 88
+
+
+def _number(value: float | None, digits: int = 5) -> str:
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 and value < math.inf else f"{value:.{digits}g}"
+
+
+def _digits(value: float, error: float) -> int:
+    """Enough digits to show the error's second one, and at least five."""
+    resolvable = math.isfinite(value) and value != 0 and 0 < error < math.inf
+    return min(15, max(5, math.ceil(math.log10(abs(value) / error)) + 2)) if resolvable else 5
+
+
+def columns(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if j in left else cell.rjust(width)
+            for j, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _paragraph(text: str) -> list[str]:
+    return ["", *textwrap.wrap(text, _WIDTH, subsequent_indent="  ")]
+
+
+def fit_text(record: Mapping[str, Any]) -> str:
+    title, *details = record["model"]
+    lines = [title + (f", n = {record['n']:,}" if math.isfinite(record["n"]) else ""), *details, ""]
+    percent = f"{100 * record['level']:g}%"
+    rows = [["", "estimate", "std. error", f"{percent} low", f"{percent} high", "method"]]
+    for name, value in record["params"].items():
+        error, interval = record["se"][name], record["intervals"][name]
+        ends = [_number(end, _digits(value, error)) for end in (value, interval["low"], interval["high"])]
+        rows.append([name, ends[0], _number(error, 4), *ends[1:], interval["method"]])
+    lines += columns(rows, left=(0, 5))
+    measures = [
+        f"{label} {record[key]:.2f}"
+        for label, key in (("log-likelihood", "loglik"), ("AIC", "aic"), ("BIC", "bic"))
+        if math.isfinite(record[key])
+    ]
+    lines += ["", ", ".join(measures)] if measures else []
+    for note in record["notes"]:
+        lines += _paragraph(note)
+    for finding in record["findings"]:
+        lines += _paragraph(f"[{finding['code']}] {finding['message']}")
+    return "\n".join(lines)

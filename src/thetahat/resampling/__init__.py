@@ -1,0 +1,1 @@
+"""Replicate data and batched refits."""

@@ -1,0 +1,17 @@
+"""One batched, safeguarded Newton loop, with a status for each problem. This layer knows no statistics."""
+
+from thetahat.solver.corners import follow_smoothing, hold_corners
+from thetahat.solver.differences import NumericalJets
+from thetahat.solver.loop import Jets, Solution, Values, newton
+from thetahat.solver.status import Status
+
+__all__ = [
+    "Jets",
+    "NumericalJets",
+    "Solution",
+    "Status",
+    "Values",
+    "follow_smoothing",
+    "hold_corners",
+    "newton",
+]

@@ -1,0 +1,129 @@
+"""The one Newton loop. A fit is a batch of one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import TypeAlias
+
+import numpy as np
+
+from thetahat.arrays import Flags, Floats, Ints
+from thetahat.native.tier import Recipe, Tier
+from thetahat.solver import step
+from thetahat.solver.status import Status
+
+# (points, owners) -> for each point a jet: the value, the gradient, and the Hessian row by row.
+# A point's owner is the index of the problem that it is a point of.
+Jets: TypeAlias = Callable[[Floats, Ints], Floats]
+# The same for the value alone.
+Values: TypeAlias = Callable[[Floats, Ints], Floats]
+
+MAX_EVALUATIONS = 500
+_MAX_COMPILED_SIZE = 48  # past this, LAPACK beats compiled loops
+_SECONDS_PER_INTERPRETED_PROBLEM = 4e-4
+_MAX_TRACED_BATCH = 32
+
+
+def _recipe() -> Recipe:
+    def function() -> Callable[..., int]:
+        from thetahat.solver import bindings
+
+        return bindings.entry
+
+    names = ("step.py", "bindings.py", "algebra.py", "status.py")
+    return Recipe("".join(Path(__file__).with_name(name).read_text() for name in names), 11, function)
+
+
+_tier = Tier(_recipe, compile_seconds=3.0)
+
+
+@dataclass
+class Solution:
+    """Where each problem ended. Every array has a leading batch axis."""
+
+    starts: Floats
+    points: Floats
+    jets: Floats
+    inverse: Floats  # of minus the Hessian; it has meaning where the status is CONVERGED or CORNER
+    status: Ints
+    steps: Ints
+    decrement: Floats
+    paths: Floats  # for small batches, each accepted point with its value and decrement
+    cornered: Flags | None = None  # the coordinates that sit on a kink or an edge
+    highest: Floats | None = None  # the highest value that any start reached, maximum or not
+
+    @property
+    def values(self) -> Floats:
+        return self.jets[:, 0]
+
+    @property
+    def hessian(self) -> Floats:
+        count, size = self.points.shape
+        return self.jets[:, 1 + size :].reshape(count, size, size)
+
+    @property
+    def settled(self) -> Flags:
+        """Whether nothing more is to be gained nearby."""
+        return self.status <= Status.FLAT
+
+    def take(self, index: Ints) -> "Solution":
+        paths = self.paths[index] if len(self.paths) else self.paths
+        cornered = None if self.cornered is None else self.cornered[index]
+        arrays = (self.starts, self.points, self.jets, self.inverse, self.status, self.steps, self.decrement)
+        return Solution(*[array[index] for array in arrays], paths, cornered)  # type: ignore[arg-type, call-arg]
+
+    def put(self, index: Ints, other: "Solution") -> None:
+        for name in ("starts", "points", "jets", "inverse", "status", "steps", "decrement"):
+            getattr(self, name)[index] = getattr(other, name)
+        if len(self.paths) and len(other.paths):
+            self.paths[index] = other.paths
+        if other.cornered is not None and self.cornered is None:
+            self.cornered = np.zeros(self.points.shape, bool)
+        if self.cornered is not None:
+            self.cornered[index] = False if other.cornered is None else other.cornered
+
+
+def newton(
+    jets: Jets, starts: Floats, owners: Ints, reach: Floats, evaluations: int = MAX_EVALUATIONS
+) -> Solution:
+    """Climb from each start to a local maximum.
+
+    `reach` (1 or batch, p) is the longest step allowed in each coordinate; 0 holds it where it is.
+    """
+    count, size = starts.shape
+    trials = np.array(starts, dtype=np.float64, order="C")
+    table = np.zeros((4, count), np.int64)
+    table[step.ACTIVE], table[step.OWNER] = np.arange(count), owners
+    best, inverses = np.empty((count, 1 + size + size * size)), np.empty((count, size, size))
+    states, memos = np.zeros((count, 3, size)), np.zeros((count, step.NUMBERS))
+    paths = np.empty((count if count <= _MAX_TRACED_BATCH else 0, MAX_EVALUATIONS, size + 2))
+    work = np.empty((step.SCRATCH_MATRICES, size, size)), np.empty((step.SCRATCH_VECTORS, size))
+    arrays = (trials, table, np.ascontiguousarray(reach), best, states, inverses, memos, *work, paths)
+    running, running_owners = count, table[step.OWNER]
+    small = size <= _MAX_COMPILED_SIZE
+    compiled = _tier.compiled(count * _SECONDS_PER_INTERPRETED_PROBLEM) if small else None
+    for _ in range(evaluations):
+        if not running:
+            break
+        arrived = np.ascontiguousarray(jets(trials[:running], running_owners[:running]))
+        if compiled:
+            running = compiled(arrived, *arrays)
+        else:
+            started = perf_counter()
+            running = step.advance(arrived, *arrays)
+            if small:
+                _tier.spent += perf_counter() - started
+    status = table[step.STATUS]
+    if running:
+        status[status == Status.RUNNING] = Status.STEP_LIMIT
+    return Solution(
+        np.array(starts),
+        states[:, step.POINT],
+        best,
+        inverses,
+        status,
+        table[step.STEPS],
+        memos[:, step.DECREMENT],
+        paths,
+    )
