@@ -4,8 +4,7 @@ Variables are numbered and constants are printed as numbers, so no user's text e
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from thetahat.calculus.graph import Node, ordered
 from thetahat.calculus.lowering import FOR_KERNELS, lower
@@ -37,15 +36,6 @@ _EXTERNAL = {
 
 def _literal(value: float) -> str:
     return f"({value!r})" if math.isfinite(value) else f"({value}_)"
-
-
-def _load(source: str) -> Callable[..., int]:
-    from thetahat.native import compiler, simd
-
-    namespace: dict[str, Any] = {**vars(compiler), **vars(simd), "inf_": math.inf, "nan_": math.nan}
-    namespace["__name__"] = __name__
-    exec(source, namespace)
-    return namespace["kernel"]  # type: ignore[no-any-return]
 
 
 def recipe(
@@ -117,5 +107,4 @@ def recipe(
         *[f"        {line}" for line in problem],
         "    return 0",
     ]
-    source = "\n".join(lines)
-    return Recipe(source, len(arguments), lambda: _load(source))
+    return Recipe.from_source("\n".join(lines), len(arguments))

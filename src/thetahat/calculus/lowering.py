@@ -91,7 +91,9 @@ def lower(roots: list[Node], table: Table) -> list[Node]:
     def expand(node: Node, args: list[Node]) -> Node:
         if node.op in table:
             return table[node.op](*args)  # type: ignore[no-any-return]
-        if node.op == "divide" and args[0] is ZERO:
+        if node.op in ("multiply", "divide") and any(
+            arg is ZERO for arg in args[: 1 + (node.op == "multiply")]
+        ):
             return ZERO
         return make(node.op, *args, data=node.data)
 

@@ -25,7 +25,7 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def _unsettled(model: Model, solution: Solution, curvature: Curvature) -> Finding:
-    loglik, status = solution.values[0], Status(solution.status[0])
+    loglik, status = solution.values[0], solution.status[0]
     moved = np.where(np.isfinite(model.reach[0]), abs(solution.points[0] - solution.starts[0]), 0)
     gradient = solution.jets[0, 1 : 1 + len(moved)]
     # Along a logarithmic spike the slope never fades, however far the search goes.
@@ -52,6 +52,8 @@ def _unsettled(model: Model, solution: Solution, curvature: Curvature) -> Findin
 
 def irregularities(model: Model, solution: Solution, curvature: Curvature) -> list[Finding]:
     """The findings that the search itself turns up. They cost nothing."""
+    if solution.status[0] == Status.CONVERGED and not model.unidentified:
+        return []
     if not solution.settled[0]:
         return [_unsettled(model, solution, curvature)]
     findings = []

@@ -60,7 +60,7 @@ class Family:
     multimodal: bool = False
     # Families of users' own that this one is made from, with their parameters as a function of its own.
     written_by_user: tuple[tuple[Family, Callable[..., Sequence[Value]]], ...] = ()
-    _checked: dict[Node, list[Floats]] = field(default_factory=dict, init=False)
+    _checked: dict[Node, list[list[float]]] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<family {self.name}({', '.join(self.parameters)})>"
@@ -69,7 +69,7 @@ class Family:
         """The member of the family with these parameters."""
         from thetahat.families.distribution import Distribution
 
-        return Distribution.of(self, args, kwargs)
+        return Distribution.of(self.refreshed(), args, kwargs)
 
     def reparameterize(self, mapping: Callable[..., Mapping[str, Value]], /, **domains: Domain) -> Family:
         """The same family in new parameters. `mapping` takes them by name and returns the old ones
@@ -87,14 +87,15 @@ class Family:
         return parameter_symbols(len(self.arguments))
 
     @cached_property
-    def _first_graph(self) -> Node:
+    def graph(self) -> Node:
         return number(self.logpdf(X, *self.symbols))
 
-    @property
-    def graph(self) -> Node:
-        """The traced log-density. A user's is traced afresh, since it may read variables that change."""
-        first = self._first_graph
-        return number(self.logpdf(X, *self.symbols)) if self.written_by_user else first
+    def refreshed(self) -> Family:
+        """The family, traced afresh if it is a user's: their code may read variables that have changed."""
+        if self.written_by_user:
+            for family in {self, *[part for part, _ in self.written_by_user]}:
+                vars(family).pop("graph", None)
+        return self
 
     @property
     def density(self) -> Density:
@@ -153,12 +154,15 @@ class Family:
     def check_mass(self, args: Sequence[float]) -> None:
         """Refuse a user's density that does not integrate to 1 at these arguments."""
         for family, its_arguments in self.written_by_user:
-            point = np.array([float(value) for value in its_arguments(*args)])
+            point = [float(value) for value in its_arguments(*args)]
             graph = family.graph
             passed = family._checked.setdefault(graph, [])
-            if any((abs(point - other) <= 0.5 * abs(other) + 1e-300).all() for other in passed[-32:]):
+            if any(
+                all(abs(a - b) <= 0.5 * abs(b) for a, b in zip(point, other, strict=True))
+                for other in passed[:-33:-1]
+            ):
                 continue
-            mass = math.exp(min(family.density.whole(list(point[:, None]), 1)[0][0], 700))
+            mass = math.exp(min(family.density.whole([np.array([value]) for value in point], 1)[0][0], 700))
             if not abs(mass - 1) < 1e-4:
                 at = ", ".join(
                     f"{name} = {value:.4g}" for name, value in zip(family.arguments, point, strict=True)

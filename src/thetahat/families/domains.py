@@ -65,6 +65,15 @@ class Domain:
         width = high - low
         return Link("logit", lambda x: logit.forward((x - low) / width), lambda t: low + width * _expit(t))
 
+    def slope(self, x: Value) -> Value:
+        """dx / dt at x, where t = link.forward(x)."""
+        ends = [
+            distance
+            for distance, end in ((x - self.low, self.low), (self.high - x, self.high))
+            if math.isfinite(end)
+        ]
+        return math.prod(ends) / (self.high - self.low if len(ends) == 2 else 1)
+
     def spans(self, x: Value) -> Value:
         """Whether x lies between the ends."""
         above = x >= self.low if self.closed and self.low > -math.inf else x > self.low

@@ -78,7 +78,7 @@ def _parse(text: str) -> Family:
 
 def resolve(family: Family | str) -> Family:
     if isinstance(family, Family):
-        return family
+        return family.refreshed()
     if isinstance(family, str):
         return _parse(family)
     raise ModelError(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.arrays import Floats
+from thetahat.native.gram import product
 from thetahat.native.threads import slices, spread
 
 _SAMPLE_ROWS = 2048
@@ -37,7 +38,7 @@ class Design:
 
     def predictor(self, coordinates: Floats, owners: Any, span: slice = slice(None)) -> Floats:
         if len(self.matrix) == 1:
-            return coordinates @ self.matrix[0, :, span]
+            return product(coordinates, self.matrix[0, :, span])
         return (coordinates[:, None] @ self.matrix[owners, :, span])[:, 0]  # type: ignore[no-any-return]
 
     def least_squares(self, target: Floats, weights: Floats | None) -> Floats:
@@ -90,7 +91,7 @@ def conditioned(names: Sequence[str], columns: Sequence[Floats], length: int) ->
     matrix = np.empty((size, length))
 
     def fill(j: int) -> bool:
-        for span in slices(length, 32768):
+        for span in slices(length, 131_072):
             np.subtract(columns[j][span] if columns[j].ndim else columns[j], centres[j], out=matrix[j, span])
             matrix[j, span] *= scales[j]
             if not np.isfinite(matrix[j, span].sum()):

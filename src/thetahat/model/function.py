@@ -45,8 +45,8 @@ class FunctionModel:
         for name in domains:
             if name not in start:
                 raise ModelError(unknown_name("parameter in domains=", name, start))
-        self._domains = [domains.get(name, real) for name in start]
-        for (name, value), domain in zip(start.items(), self._domains, strict=True):
+        self.domains = [domains.get(name, real) for name in start]
+        for (name, value), domain in zip(start.items(), self.domains, strict=True):
             if not isinstance(domain, Domain):
                 raise ModelError(
                     f"The domain of {name} must be th.real, th.positive, th.unit or th.between(a, b)."
@@ -55,7 +55,7 @@ class FunctionModel:
                 raise ModelError(f"start= needs {domain.describe(name)}, but {name} = {value}.")
         self._call = _caller(function, self.names)
         self._title = f"maximum of {getattr(function, '__name__', 'a function')}"
-        self.reach = np.array([[np.inf if domain == real else LINKED_REACH for domain in self._domains]])
+        self.reach = np.array([[np.inf if domain == real else LINKED_REACH for domain in self.domains]])
         self._differences = NumericalJets(self.values, 1, self.reach)
         if not np.isfinite(np.sum(self._call(dict(start)))):
             raise ModelError(f"The log-likelihood is not finite at start={dict(start)}. Start where it is.")
@@ -72,7 +72,7 @@ class FunctionModel:
 
     def values(self, points: Floats, owners: Ints) -> Floats:
         natural = np.transpose(
-            [domain.link.inverse(column) for domain, column in zip(self._domains, points.T, strict=True)]
+            [domain.link.inverse(column) for domain, column in zip(self.domains, points.T, strict=True)]
         )
         return np.array([self._value(row) for row in natural.tolist()])
 
@@ -108,7 +108,7 @@ class FunctionModel:
                 evaluate(
                     [derivative(domain.link.inverse(t), *[t] * order) for order in range(3)], [t], [column]
                 )
-                for domain, column in zip(self._domains, points.T, strict=True)
+                for domain, column in zip(self.domains, points.T, strict=True)
             ]
         ).transpose(1, 2, 0)
         eye = np.eye(len(self.names))
@@ -116,7 +116,7 @@ class FunctionModel:
 
     def working(self, parameters: Floats, owners: Ints) -> Floats:
         return np.transpose(
-            [domain.link.forward(column) for domain, column in zip(self._domains, parameters.T, strict=True)]
+            [domain.link.forward(column) for domain, column in zip(self.domains, parameters.T, strict=True)]
         )
 
     def canonical(self, points: Floats, owners: Ints) -> None:

@@ -17,6 +17,8 @@ from thetahat.calculus import (
     derivative,
     jet,
     ordered,
+    primitive,
+    substitute,
     symbol,
     weigh,
     where,
@@ -58,6 +60,7 @@ class Form:
     scalars: tuple[Node, ...]
     estimates: tuple[Node, ...]
     predictors: tuple[Node, ...]
+    nonlinear: tuple[Node, ...]  # the arguments that are users' functions
     constants: tuple[str, ...]
     columns: tuple[str, ...]
     kinds: frozenset[Kind]
@@ -159,6 +162,20 @@ class Likelihood:
     @cached_property
     def for_jets(self) -> Program:
         return self.jet_program(self.jet)
+
+    @cached_property
+    def for_gauss_newton(self) -> Program:
+        """Jets that leave out the bending of nonlinear predictors. Far from the top it misleads."""
+        flattened = {}
+        for graph in self.form.nonlinear:
+            slopes = [
+                (derivative(graph, scalar), scalar)
+                for scalar in self.form.scalars
+                if scalar.data in graph.symbols
+            ]
+            moves = [primitive("hold", slope) * primitive("change", scalar) for slope, scalar in slopes]
+            flattened[graph] = sum(moves, primitive("hold", graph))
+        return self.jet_program(jet(substitute([self.term], flattened)[0], self.variables))
 
     @cached_property
     def for_values(self) -> Program:

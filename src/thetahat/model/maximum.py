@@ -97,7 +97,7 @@ def _best_of(model: Model, starts: Floats, problems: Ints) -> Solution:
     eligible = np.where(settled | ~settled.any(axis=1, keepdims=True), values, -np.inf)
     top = eligible.max(axis=1, keepdims=True)
     equal = eligible >= top - 1e-8 * (1 + 1e-3 * abs(top))
-    rank = np.where(equal, solution.status.reshape(count, candidates), len(Status))
+    rank = np.where(equal, solution.status.reshape(count, candidates), Status.INFEASIBLE + 1)
     best = solution.take(np.arange(count) * candidates + rank.argmin(axis=1))
     best.highest = values.max(axis=1)
     return best

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -9,13 +10,13 @@ from thetahat.arrays import Flags, Floats, Ints
 from thetahat.calculus import Program
 from thetahat.model.design import Design
 from thetahat.model.likelihood import Likelihood
+from thetahat.native.gram import MAX_ROWS, product, weighted_gram
 from thetahat.native.threads import slices, spread
 from thetahat.solver import Jets, NumericalJets
 
 _PASSES = 5  # in a typical fit
 _REDUCE_FROM = 2048  # rows; below this, a pass costs less than calling for it
-_TILE = 8192  # cells of a regression whose temporaries stay in cache
-_TILES_PER_TASK = 8
+_TILE = 32768  # cells of a regression: enough that threads seldom wait for the GIL
 _MAX_PRODUCT_CELLS = 2**18
 
 
@@ -77,16 +78,16 @@ class Evaluator:
         batches = slices(len(points), max(1, _TILE // width))
         if len(spans) == len(batches) == 1:
             return tile(points, owners, spans[0])
-        groups = slices(len(spans), _TILES_PER_TASK)
+        jobs = [(batch, span) for batch in batches for span in spans]
 
         def task(job: tuple[slice, slice]) -> Floats:
-            return sum(tile(points[job[0]], owners[job[0]], span) for span in spans[job[1]])  # type: ignore[return-value]
+            return tile(points[job[0]], owners[job[0]], job[1])
 
-        jobs = [(batch, group) for batch in batches for group in groups]
         self.prepared(program)
-        threads = program.is_compiled(_PASSES * len(points) * width)
-        parts = spread(task, jobs) if threads else [task(job) for job in jobs]
-        return np.vstack([sum(parts[part]) for part in slices(len(parts), len(groups))])
+        # Wide designs are left to BLAS, which has threads of its own.
+        threads = points.shape[1] <= MAX_ROWS and program.is_compiled(_PASSES * len(points) * width)
+        parts = iter(spread(task, jobs)) if threads else map(task, jobs)
+        return np.vstack([sum(islice(parts, len(spans))) for _ in batches])
 
     def sums(self, program: Program, points: Floats, owners: Ints) -> Floats:
         if not self.designs:
@@ -115,7 +116,7 @@ class Evaluator:
             if (j, k) not in self._products:
                 self._products[j, k] = (left[0, :, None] * right[0]).reshape(-1, left.shape[2]).T.copy()
             return (weights @ self._products[j, k]).reshape(len(weights), left.shape[1], -1)
-        return (left * weights[:, None]) @ right.swapaxes(1, 2)
+        return weighted_gram(left, right, weights)
 
     def _chain(self, sums: Floats, rows: Floats, owners: Ints, span: slice) -> Floats:
         count, first = len(sums), self.first_scalar
@@ -129,7 +130,7 @@ class Evaluator:
         at = 0
         for j, (matrix, place) in enumerate(zip(matrices, self.places, strict=True)):
             if len(matrix) == 1:
-                gradient[:, place] = rows[:, at] @ matrix[0].T
+                gradient[:, place] = product(rows[:, at], matrix[0].T)
             else:
                 gradient[:, place] = (matrix @ rows[:, at, :, None])[:, :, 0]
             for k, other in enumerate(self.places[: j + 1]):
@@ -137,7 +138,7 @@ class Evaluator:
                 hessian[:, place, other], hessian[:, other, place] = block, block.swapaxes(1, 2)
             at += j + 2
             if scalars:
-                cross = rows[:, at : at + scalars] @ matrix.swapaxes(1, 2)
+                cross = product(rows[:, at : at + scalars], matrix.swapaxes(1, 2))
                 hessian[:, first:, place], hessian[:, place, first:] = cross, cross.swapaxes(1, 2)
             at += scalars
         return jets

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.arrays import Floats, Value
+from thetahat.arrays import Floats, Ints, Value
 from thetahat.calculus import Node, evaluate, number, substitute, symbol
 from thetahat.calculus.program import FIRST
 from thetahat.errors import DataError, ModelError, unknown_name
+from thetahat.families.domains import Domain, unit
 from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, UPPER
 from thetahat.model.predictors import Linear, Nonlinear, covariate_name, fixed_name
 from thetahat.model.tables import Rows, Table, is_table, same_length
@@ -103,7 +105,7 @@ class NewRows:
         return total
 
 
-def argument_graphs(model: FamilyModel, parameters: Mapping[str, Node], at: Any) -> list[Node]:
+def _argument_graphs(model: FamilyModel, parameters: Mapping[str, Node], at: Any) -> list[Node]:
     """The family's arguments at one new row, as graphs in the parameters."""
     if at is None and not (
         model.layout.is_plain
@@ -121,6 +123,26 @@ def argument_graphs(model: FamilyModel, parameters: Mapping[str, Node], at: Any)
     return _arguments(
         model, parameters, known, lambda name: number(new.predictor(model, name, parameters, 0))
     )
+
+
+def feature(
+    model: FamilyModel, kind: str, at: Any, argument: float, parameters: Mapping[str, Node]
+) -> tuple[Node, Domain]:
+    family, arguments = model.family, _argument_graphs(model, parameters, at)
+    if kind == "sf":
+        return number(np.exp(family.log_tail("above", argument, *arguments))), unit
+    if kind == "mean":
+        return family.mean_graph(*arguments), Domain(family.support.low, family.support.high)
+    return family.quantile_graph(argument, *arguments), Domain(family.support.low, family.support.high)
+
+
+def tails(model: FamilyModel, points: Floats, owners: Ints) -> Floats:
+    family, y = model.family, model.y[owners % len(model.y)]
+    arguments = list(model.arguments(points, owners).swapaxes(0, 1))
+    below = np.exp(family.compute(partial(family.log_tail, "below"), y, arguments))
+    if family.support.discrete:
+        below -= np.exp(family.compute(family.logpdf, y, arguments)) / 2
+    return np.clip([below, 1 - below], 1e-16, 1)
 
 
 def _arguments(

@@ -131,6 +131,7 @@ class Layout:
         self.arguments = (*arguments, *map(symbol, family.known))
         self.coordinates = tuple(coordinate for coordinate, _, _ in self.scalars.values())
         self.estimates = tuple(value for _, value, _ in self.scalars.values())
+        self.nonlinear = tuple(item.graph for item in predictors if isinstance(item, Nonlinear))
         self.below_data = [name for name in family.below_data if name in self.scalars]
         self.is_plain = all(isinstance(item, Fixed | Scalar) for item in predictors)
         self.is_free = all(isinstance(item, Scalar) for item in predictors)

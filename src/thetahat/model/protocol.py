@@ -1,12 +1,14 @@
 """What the layers above know of a model. They never name a family."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
 from thetahat.arrays import Flags, Floats, Ints
+from thetahat.calculus import Node
+from thetahat.families.domains import Domain
 from thetahat.solver import Jets
 
 
@@ -92,6 +94,10 @@ class Model(Protocol):
     def coefficients(self) -> Sequence[str]:
         """The parameters that multiply a column of a design."""
 
+    @property
+    def domains(self) -> Sequence[Domain]:
+        """Each parameter's range."""
+
     def describe(self) -> list[str]:
         """A title, then a line for each equation and each feature of the data."""
 
@@ -122,10 +128,30 @@ class RowModel(Model, Protocol):
     """A model of independent rows. Methods that take one point refer to the first problem."""
 
     @property
+    def rows(self) -> int: ...
+
+    @property
+    def is_censored(self) -> bool: ...
+
+    @property
     def weights(self) -> Floats | None:
         """(problems or 1, rows): each row's frequency."""
 
     def row_derivatives(self, point: Floats) -> RowDerivatives: ...
+
+    def expected_rows(self, point: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
+        """(..., rows): the expectation in each row of function(first, second), as in `RowDerivatives`."""
+
+    def tails(self, points: Floats, owners: Ints) -> Floats:
+        """(2, points, rows): the chance of a value below each exact row's, and above it. Ties count half."""
+
+    def select(self, owners: Ints | slice) -> "RowModel":
+        """Some of the problems."""
+
+    def feature(
+        self, kind: str, at: Any, argument: float, parameters: Mapping[str, Node]
+    ) -> tuple[Node, Domain]:
+        """The graph and range of a "quantile", "sf" or "mean" of the distribution at one new row."""
 
     def expected_information(self, points: Floats, owners: Ints) -> Floats: ...
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from thetahat.arrays import Flags, Floats, Ints
+from thetahat.calculus import Node
 from thetahat.calculus.program import FIRST, NO_CONSTANTS
 from thetahat.families import Family
+from thetahat.families.domains import Domain, real
 from thetahat.families.sample import Sample
 from thetahat.model import expectation, prediction, simulation, starts
 from thetahat.model.design import Design
@@ -22,7 +24,7 @@ from thetahat.model.predictors import LEAST_VALUE, LINKED_REACH, Layout, Linear,
 from thetahat.model.protocol import RowDerivatives
 
 EXACT: frozenset[Kind] = frozenset({"exact"})
-_THIN_FROM, _THINNING = 40_000, 24
+_THIN_FROM, _THINNING = 40_000, 20
 _TALLY_FROM = 512
 
 
@@ -43,7 +45,7 @@ class Origin:
 def _likelihood(
     layout: Layout, graph: Any, constants: tuple[str, ...], columns: tuple[str, ...], kinds: frozenset[Kind]
 ) -> Likelihood:
-    shape = (layout.arguments, layout.coordinates, layout.estimates, layout.etas)
+    shape = (layout.arguments, layout.coordinates, layout.estimates, layout.etas, layout.nonlinear)
     return likelihood_of(Form(layout.family, graph, *shape, constants, columns, kinds))
 
 
@@ -85,6 +87,19 @@ class FamilyModel:
     @property
     def y(self) -> Floats:
         return self.columns[Y.data]
+
+    @property
+    def rows(self) -> int:
+        return int(self.y.shape[1])
+
+    @property
+    def is_censored(self) -> bool:
+        return self.kinds != EXACT
+
+    @cached_property
+    def domains(self) -> list[Domain]:
+        own = {name for name, (_, _, link) in self.layout.scalars.items() if link}
+        return [self.family.parameters[name] if name in own else real for name in self.names]
 
     @property
     def weights(self) -> Floats | None:
@@ -132,28 +147,31 @@ class FamilyModel:
         return prediction.describe(self)
 
     @cached_property
-    def _compact(self) -> FamilyModel:
+    def _tallied(self) -> FamilyModel | None:
         """The same likelihood on a table of counts, where data repeat and that is shorter."""
         y = self.y
         tallies = self.family.support.discrete and self.count == 1 and y.shape[1] >= _TALLY_FROM
-        if not tallies or self.designs or set(self.columns) - {Y.data, WEIGHT.data} or y.min() < 0:
-            return self
-        if y.max() < 4 * y.shape[1]:
-            counts = np.bincount(y[0].astype(np.intp), None if self.weights is None else self.weights[0])
-            values = np.flatnonzero(counts)
-            table = {Y.data: values[None].astype(float), WEIGHT.data: counts[None, values].astype(float)}
-            return replace(self, columns=table) if 2 * len(values) < y.shape[1] else self
-        return self
+        if (
+            not tallies
+            or self.designs
+            or set(self.columns) - {Y.data, WEIGHT.data}
+            or y.max() > 4 * y.shape[1]
+        ):
+            return None
+        counts = np.bincount(y[0].astype(np.intp), None if self.weights is None else self.weights[0])
+        values = np.flatnonzero(counts)
+        table = {Y.data: values[None].astype(float), WEIGHT.data: counts[None, values].astype(float)}
+        return replace(self, columns=table) if 2 * len(values) < y.shape[1] else None
 
     @cached_property
     def objective(self) -> RowObjective:
-        return RowObjective(self._compact.evaluator, self.count, self.reach)
+        return RowObjective((self._tallied or self).evaluator, self.count, self.reach)
 
     def starts(self, given: Mapping[str, float]) -> Floats:
-        return starts.first_starts(self._compact, given)
+        return starts.first_starts(self._tallied or self, given)
 
     def more_starts(self, owners: Ints, given: Mapping[str, float]) -> Floats:
-        return starts.searched_starts(self._compact.select(owners), given)
+        return starts.searched_starts((self._tallied or self).select(owners), given)
 
     def take(self, rows: Ints) -> FamilyModel:
         """The model on other rows: (rows,) for all problems, or (problems, rows) from a single one."""
@@ -183,7 +201,7 @@ class FamilyModel:
 
     def thinned(self) -> FamilyModel | None:
         rows = self.y.shape[1]
-        if rows < max(_THIN_FROM, 30 * _THINNING * self.reach.size) or self._compact is not self:
+        if rows < max(_THIN_FROM, 30 * _THINNING * self.reach.size) or self._tallied:
             return None
         objective = self.objective
         if objective.is_reduced or (
@@ -258,6 +276,17 @@ class FamilyModel:
 
     def row_derivatives(self, point: Floats) -> RowDerivatives:
         return expectation.row_derivatives(self, point)
+
+    def expected_rows(self, point: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
+        return expectation.expected_rows(self, point, function)
+
+    def tails(self, points: Floats, owners: Ints) -> Floats:
+        return prediction.tails(self, points, owners)
+
+    def feature(
+        self, kind: str, at: Any, argument: float, parameters: Mapping[str, Node]
+    ) -> tuple[Node, Domain]:
+        return prediction.feature(self, kind, at, argument, parameters)
 
     def expected_information(self, points: Floats, owners: Ints) -> Floats:
         return expectation.information(self, points, owners)

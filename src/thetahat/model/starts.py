@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -133,15 +134,22 @@ def _coefficients(model: FamilyModel) -> list[str]:
     ]
 
 
-def _settle_others(model: FamilyModel, points: Floats) -> Floats:
-    """The points with every parameter at its best for the nonlinear coefficients as they stand."""
-    reach = model.reach.copy()
+def _descended(model: FamilyModel, points: Floats) -> Floats:
+    """The points improved by turns: Gauss-Newton on the nonlinear coefficients, then Newton on the rest."""
     scalars = list(model.layout.scalars)
-    reach[0, [model.evaluator.first_scalar + scalars.index(name) for name in _coefficients(model)]] = 0
+    is_coefficient = np.zeros(model.reach.shape, bool)
+    is_coefficient[
+        0, [model.evaluator.first_scalar + scalars.index(name) for name in _coefficients(model)]
+    ] = True
     owners = np.repeat(np.arange(len(points)), points.shape[1])
-    return newton(model.objective.jets, points.reshape(len(owners), -1), owners, reach, 30).points.reshape(
-        points.shape
-    )
+    flat, objective = points.reshape(len(owners), -1), model.objective
+    for turn in range(1 if objective.numerical or objective.has_kinks or objective.has_edges else 5):
+        if turn % 2:
+            jets = partial(model.evaluator.jets, model.likelihood.for_gauss_newton)
+            flat = newton(jets, flat, owners, np.where(is_coefficient, model.reach, 0)).points
+        else:
+            flat = newton(objective.jets, flat, owners, np.where(is_coefficient, 0, model.reach), 60).points
+    return flat.reshape(points.shape)
 
 
 def check_given(model: FamilyModel, given: Mapping[str, float]) -> None:
@@ -171,7 +179,7 @@ def first_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
         points = np.concatenate([_detrended(model, sample, given), points], axis=1)
         if not (family.multimodal or family.start is None):
             points = _best(model, points)
-    return _settle_others(model, points) if not layout.is_plain and _coefficients(model) else points
+    return _descended(model, points) if not layout.is_plain and _coefficients(model) else points
 
 
 def searched_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
@@ -192,4 +200,4 @@ def searched_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
     points[:, :, columns] = np.where(
         points[:, :, columns], points[:, :, columns] * np.exp(spreads * noise), spreads * noise
     )
-    return _settle_others(model, points)
+    return _descended(model, points)

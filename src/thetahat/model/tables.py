@@ -31,6 +31,7 @@ class Table:
             data = narwhals.from_native(data)
             data = data.collect() if isinstance(data, narwhals.LazyFrame) else data
         self._data = data
+        self._columns: dict[str, Any] = {}
         self.names: list[Any] = list(data if isinstance(data, Mapping) else data.columns)
         if (
             self._labels is None
@@ -53,7 +54,9 @@ class Table:
             raise DataError(
                 f"There are {self.names.count(name)} columns called {name!r}. Rename all but one."
             )
-        return self._data[name]
+        if name not in self._columns:
+            self._columns[name] = self._data[name]
+        return self._columns[name]
 
     def is_numeric(self, name: str) -> bool:
         raw = self._raw(name)
@@ -127,11 +130,9 @@ class Table:
         return grouped.ngroup().fillna(-1).to_numpy(np.int64), grouped.size().index
 
     def missing(self, name: str) -> Flags:
-        return (
-            np.isnan(self.numbers(name, name))
-            if self.is_numeric(name)
-            else self.series(name).isna().to_numpy()
-        )
+        if not self.is_numeric(name):
+            return self.series(name).isna().to_numpy()  # type: ignore[no-any-return]
+        return np.isnan(self.numbers(name, name))
 
 
 class Rows:

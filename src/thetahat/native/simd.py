@@ -38,6 +38,15 @@ def accumulate(typing: Any, total: Any, term: Any) -> Any:
 
 
 @intrinsic
+def accumulate_product(typing: Any, total: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.fmul(args[1], args[2], flags=["contract"])
+        return builder.fadd(args[0], product, flags=["reassoc", "contract"])
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
+@intrinsic
 def _bits(typing: Any, number: Any) -> Any:
     return types.int64(types.float64), lambda context, builder, _, args: builder.bitcast(
         *args, ir.IntType(64)
@@ -59,10 +68,15 @@ def polynomial(coefficients: Sequence[float]) -> Any:
         fma = builder.module.declare_intrinsic(
             "llvm.fmuladd", [double], ir.FunctionType(double, [double] * 3)
         )
-        total = double(coefficients[0])
-        for coefficient in coefficients[1:]:
-            total = builder.call(fma, [total, args[0], double(coefficient)])
-        return total
+        # Estrin's scheme: its short chains of dependent steps keep the vector units busy.
+        terms, power = [double(coefficient) for coefficient in reversed(coefficients)], args[0]
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            terms = [builder.call(fma, [high, power, low]) for low, high in pairs] + terms[
+                len(terms) // 2 * 2 :
+            ]
+            power = builder.fmul(power, power)
+        return terms[0]
 
     return intrinsic(lambda typing, x: (types.float64(types.float64), generate))
 

@@ -1,5 +1,6 @@
 """When to move a function from the interpreter to machine code."""
 
+import math
 import os
 import sys
 import threading
@@ -33,6 +34,25 @@ class Recipe:
     text: str
     arity: int
     function: Callable[[], Callable[..., int]]
+
+    @classmethod
+    def from_source(cls, source: str, arity: int) -> "Recipe":
+        """Generated source that defines `kernel` with the helpers of `compiler` and `simd`."""
+
+        def function() -> Callable[..., int]:
+            from thetahat.native import compiler, simd
+
+            namespace = {
+                **vars(compiler),
+                **vars(simd),
+                "inf_": math.inf,
+                "nan_": math.nan,
+                "__name__": "thetahat",
+            }
+            exec(source, namespace)
+            return namespace["kernel"]  # type: ignore[no-any-return]
+
+        return cls(source, arity, function)
 
 
 def forced_engine() -> str:

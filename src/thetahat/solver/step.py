@@ -13,8 +13,8 @@ from thetahat.arrays import Floats, Ints
 from thetahat.solver.algebra import copy, decompose, invert, multiply, project, unpack
 from thetahat.solver.status import Status
 
-RUNNING, CONVERGED, FLAT = int(Status.RUNNING), int(Status.CONVERGED), int(Status.FLAT)
-STALLED, INFEASIBLE = int(Status.STALLED), int(Status.INFEASIBLE)
+RUNNING, CONVERGED, FLAT = Status.RUNNING, Status.CONVERGED, Status.FLAT
+STALLED, INFEASIBLE = Status.STALLED, Status.INFEASIBLE
 
 # Rows of the integer table. The first two are compacted as problems finish.
 ACTIVE, OWNER, STATUS, STEPS = range(4)
@@ -25,7 +25,7 @@ DECREMENT, RADIUS, LENGTH, PROMISED, SLOPE, WAS_NEWTON, BENDING, IDLE, STRETCH =
 NUMBERS = 9
 SCRATCH_MATRICES, SCRATCH_VECTORS = 3, 7
 
-CLOSE = 1e-9  # a decrement from which one more Newton step leaves only rounding error
+CLOSE = 1e-7  # a decrement from which one more Newton step leaves only rounding error
 NOISE_FLOOR = 1e-7  # a decrement accepted when rounding error prevents progress
 EXHAUSTED = 2e-11  # a gain not worth pursuing
 
@@ -97,7 +97,7 @@ def _newton_verdict(state: Floats, memo: Floats, matrices: Floats, vectors: Floa
     step, pivots = vectors[1], vectors[5]
     bending, moves = 0.0, False
     for j in range(len(step)):
-        bending += abs(pivots[j] / state[PIVOTS, j] - 1)
+        bending = max(bending, abs(pivots[j] / state[PIVOTS, j] - 1))
         if abs(step[j]) > 4e-16 * abs(state[POINT, j]) and step[j] * step[j] * matrices[0, j, j] > 1e-18:
             moves = True
     copy(pivots, state[PIVOTS])
@@ -106,7 +106,8 @@ def _newton_verdict(state: Floats, memo: Floats, matrices: Floats, vectors: Floa
     memo[BENDING] = bending
     if not (memo[WAS_NEWTON] and bending < 1e-2):
         return False
-    settled = decrement < CLOSE and bending * bending * decrement <= 1e-18 * previous
+    # The last step bent the curvature by `bending`, so the next will by less than 3e-8.
+    settled = decrement < CLOSE and bending * bending * decrement <= 1e-15 * previous
     return bool(settled or not moves or 0.25 * previous < decrement < NOISE_FLOOR)
 
 
