@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thetahat._api.fitting import check_user_density, model_options
+from thetahat._api.fitting import model_options
 from thetahat.arrays import Flags, Floats, Ints
 from thetahat.errors import FitWarning, ModelError
 from thetahat.families import Family, resolve
 from thetahat.inference.curvature import examine
 from thetahat.model import batches
 from thetahat.model.maximum import find_maximum
+from thetahat.model.refusals import check_user_density
 from thetahat.model.rows import FamilyModel
 from thetahat.native.threads import slices, spread
 from thetahat.solver import Status
