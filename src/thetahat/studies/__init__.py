@@ -1,0 +1,1 @@
+"""Simulation studies, bounds and the audit."""
