@@ -27,7 +27,9 @@ from thetahat.calculus.reduction import Reduction
 from thetahat.calculus.roughness import Roughness
 from thetahat.calculus.stable import log1m_exp, seam
 from thetahat.families import Family
+from thetahat.model.predictors import LEAST_VALUE
 
+LEAST = symbol(LEAST_VALUE)
 Y, UPPER, WEIGHT = symbol("y"), symbol("upper"), symbol("weight")
 SEEN_ABOVE, SEEN_UP_TO = symbol("seen above"), symbol("seen up to")
 
@@ -61,6 +63,7 @@ class Form:
     estimates: tuple[Node, ...]
     predictors: tuple[Node, ...]
     nonlinear: tuple[Node, ...]  # the arguments that are users' functions
+    unconfined: tuple[str, ...]  # the parameters that only the likelihood can keep in range
     constants: tuple[str, ...]
     columns: tuple[str, ...]
     kinds: frozenset[Kind]
@@ -85,15 +88,41 @@ class Likelihood:
         self.columns = [symbol(name) for name in form.columns]
         self.variables = [*form.predictors, *form.scalars]
         self.weight = WEIGHT if WEIGHT.data in form.columns else ONE
-        self.term = self._observed() - self.log_seen()
+        self.term = self._confined(self._with_exact_gaps(self._observed() - self.log_seen()))
         moving = [node.data for node in self.variables]
         self.roughness = Roughness(
             self.term, moving, [*form.columns, *[node.data for node in form.predictors]]
         )
+        # A parameter that is kept below the data never reaches the edge that it sets.
+        kept_clear = {Y.data, UPPER.data, LEAST.data, *[scalar.data for scalar, _ in self._below_data()]}
+        self.has_edges = any(not edge.symbols <= kept_clear for edge in self.roughness.edges)
         try:
             self.jet, self.numerical = jet(self.term, self.variables), ""
         except NoDerivative as error:
             self.jet, self.numerical = [], str(error)
+
+    def _below_data(self) -> list[tuple[Node, Node]]:
+        pairs = zip(self.form.scalars, self.form.estimates, strict=True)
+        return [(scalar, estimate) for scalar, estimate in pairs if LEAST.data in estimate.symbols]
+
+    def _with_exact_gaps(self, term: Node) -> Node:
+        """y - (least - gap) as (y - least) + gap, which keeps its digits however small the gap."""
+        exact = {
+            end - estimate: (end - LEAST) + np.exp(scalar)
+            for scalar, estimate in self._below_data()
+            for end in (Y, UPPER)
+        }
+        return substitute([term], exact)[0] if exact else term
+
+    def _confined(self, term: Node) -> Node:
+        """A formula may be finite out of range, as the Poisson's is for a count of 0 and a negative mean."""
+        form = self.form
+        for (name, domain), value in zip(form.family.parameters.items(), form.arguments, strict=False):
+            if name in form.unconfined and domain.low > -math.inf:
+                term = where(value >= domain.low, term, -math.inf)
+            if name in form.unconfined and domain.high < math.inf:
+                term = where(value <= domain.high, term, -math.inf)
+        return term
 
     def _observed(self) -> Node:
         family, arguments, kinds = self.form.family, self.form.arguments, self.form.kinds

@@ -151,7 +151,7 @@ class RowObjective:
         self._evaluator = evaluator
         self._likelihood = likelihood = evaluator.likelihood
         self.numerical = likelihood.numerical
-        self.has_kinks, self.has_edges = bool(likelihood.roughness.kinks), bool(likelihood.roughness.edges)
+        self.has_kinks, self.has_edges = bool(likelihood.roughness.kinks), likelihood.has_edges
         self._differences = NumericalJets(self.values, count, reach) if self.numerical else None
         self._count = count
         # The program for the jets with its constants and columns, where no design is involved.

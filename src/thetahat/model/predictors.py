@@ -12,7 +12,7 @@ from thetahat.arrays import Value
 from thetahat.calculus import Node, symbol, trace
 from thetahat.errors import ModelError, unknown_name
 from thetahat.families import Family
-from thetahat.families.domains import Link
+from thetahat.families.domains import Domain, Link, real
 
 LEAST_VALUE = "least value"  # the constant that a parameter in `below_data` stays under
 LINKED_REACH = 4.0
@@ -95,6 +95,12 @@ def trace_function(
     return Nonlinear(trace(function, *inputs), tuple(coefficients)), read
 
 
+def _confines(link: Link, domain: Domain) -> bool:
+    with np.errstate(all="ignore"):
+        low, high = link.inverse(np.array([-np.inf, np.inf]))
+    return bool(domain.low <= low and high <= domain.high)
+
+
 class Layout:
     """A family's predictors. Coordinates are the linear predictors' in order, then the scalars."""
 
@@ -128,6 +134,16 @@ class Layout:
                 value = symbol(LEAST_VALUE) - np.exp(coordinate) if below else link.inverse(coordinate)
                 self.scalars[name] = (coordinate, value, link)
                 arguments.append(value)
+        # The parameters that their link or function could take out of range.
+        self.unconfined = tuple(
+            name
+            for name, item in self.predictors.items()
+            if family.parameters[name] != real
+            and (
+                isinstance(item, Nonlinear)
+                or (isinstance(item, Linear) and not _confines(item.link, family.parameters[name]))
+            )
+        )
         self.arguments = (*arguments, *map(symbol, family.known))
         self.coordinates = tuple(coordinate for coordinate, _, _ in self.scalars.values())
         self.estimates = tuple(value for _, value, _ in self.scalars.values())

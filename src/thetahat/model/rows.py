@@ -46,7 +46,7 @@ def _likelihood(
     layout: Layout, graph: Any, constants: tuple[str, ...], columns: tuple[str, ...], kinds: frozenset[Kind]
 ) -> Likelihood:
     shape = (layout.arguments, layout.coordinates, layout.estimates, layout.etas, layout.nonlinear)
-    return likelihood_of(Form(layout.family, graph, *shape, constants, columns, kinds))
+    return likelihood_of(Form(layout.family, graph, *shape, layout.unconfined, constants, columns, kinds))
 
 
 @dataclass
@@ -233,6 +233,18 @@ class FamilyModel:
             values[:, span] = points[:, place] @ design.to_coefficients.T
             derivatives[0, :, span, place] = design.to_coefficients
         return values, derivatives[0], derivatives[1]
+
+    def onto_rows(self, parameters: Floats, cornered: Flags, owners: Ints) -> Floats:
+        """The parameters, with each cornered one that is a row's value but for rounding made exactly that."""
+        if not self.layout.is_plain:
+            return parameters
+        y, parameters = self.y if len(self.y) == 1 else self.y[owners], parameters.copy()
+        for j in np.flatnonzero(cornered.any(axis=0)).tolist():
+            places = abs(y - parameters[:, j, None]).argmin(axis=1)
+            nearest = y[np.arange(len(places)) % len(y), places]
+            close = abs(nearest - parameters[:, j]) <= 1e-13 * abs(nearest)
+            parameters[:, j] = np.where(close & cornered[:, j], nearest, parameters[:, j])
+        return parameters
 
     def scalar_coordinate(self, name: str, values: Floats, owners: Ints | slice) -> Floats:
         if name in self.layout.below_data:

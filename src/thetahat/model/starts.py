@@ -143,7 +143,7 @@ def _descended(model: FamilyModel, points: Floats) -> Floats:
     ] = True
     owners = np.repeat(np.arange(len(points)), points.shape[1])
     flat, objective = points.reshape(len(owners), -1), model.objective
-    for turn in range(1 if objective.numerical or objective.has_kinks or objective.has_edges else 5):
+    for turn in range(1 if objective.numerical or objective.has_kinks else 5):
         if turn % 2:
             jets = partial(model.evaluator.jets, model.likelihood.for_gauss_newton)
             flat = newton(jets, flat, owners, np.where(is_coefficient, model.reach, 0)).points

@@ -56,7 +56,7 @@ def _line_maximum(values: Values, points: Floats, owners: Ints, j: int, unit: Fl
 def _on_corner(values: Values, points: Floats, owners: Ints, j: int, unit: Floats, straight: Flags) -> Flags:
     """Whether coordinate j is at a top that is not a parabola's: a kink, a level stretch or an edge."""
     here = points[:, j]
-    distances = np.array([0, -1, 1, -1e2, 1e2, -1e4, 1e4, -1e8, 1e8])[:, None] * (
+    distances = np.array([0, -1, 1, -1e2, 1e2, -1e4, 1e4, -1e8, 1e8, -1e10, 1e10])[:, None] * (
         1e-9 * unit + 1e-14 * abs(here)
     )
     count = len(distances)
@@ -73,7 +73,9 @@ def _on_corner(values: Values, points: Floats, owners: Ints, j: int, unit: Float
     near, far, distant = drops[2] + drops[3], drops[4] + drops[5], np.minimum(drops[6], drops[7])
     at_kink = (near > 4 * noise) & (near > 2e-3 * far)
     level = (far <= noise) & (1e-8 * distant > 10 * noise) & np.isfinite(distant)
-    return is_top & bounded & (at_edge | at_kink | level | (straight & (distant > noise)))  # type: ignore[no-any-return]
+    plateau = straight & (np.minimum(drops[8], drops[9]) > noise)
+    found: Flags = is_top & bounded & (at_edge | at_kink | level | plateau)
+    return found
 
 
 def _corners(
@@ -152,13 +154,21 @@ def follow_smoothing(
     reach = np.broadcast_to(reach, points.shape)
     result = newton(smoothed(1e-1), points, owners, reach, evaluations=100)
     alive = np.flatnonzero(result.settled)
+    # What is level even when well rounded is a ridge or a limit, whatever corners it has besides.
+    ending = np.where(result.status == Status.FLAT, Status.FLAT, Status.CORNER)
     result.status[:] = Status.STALLED
+    drift = np.zeros(points.shape)
     for exponent in range(2, 14):
         if not len(alive):
             break
-        climbed = newton(smoothed(10.0**-exponent), result.points[alive], owners[alive], reach[alive], 60)
+        jets, last = smoothed(10.0**-exponent), result.points[alive]
+        # Near a corner the maximum moves in proportion to the width.
+        ahead = last + drift[alive] / 10
+        rises = jets(ahead, owners[alive])[:, 0] > jets(last, owners[alive])[:, 0]
+        climbed = newton(jets, np.where(rises[:, None], ahead, last), owners[alive], reach[alive], 150)
+        drift[alive] = climbed.points - last
         going = np.flatnonzero(climbed.settled)
-        climbed.status[:] = Status.CORNER if exponent >= 9 else Status.STALLED
+        climbed.status[:] = ending[alive] if exponent >= 7 else Status.STALLED
         alive = alive[going]
         result.put(alive, climbed.take(going))
     return result

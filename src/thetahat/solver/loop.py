@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -67,17 +67,23 @@ class Solution:
         """Whether nothing more is to be gained nearby."""
         return self.status <= Status.FLAT
 
+    @property
+    def worst(self) -> int:
+        """The worst status of all. For a single fit this is far quicker than NumPy's max."""
+        return int(self.status[0] if len(self.status) == 1 else self.status.max(initial=Status.CONVERGED))
+
     def take(self, index: Ints) -> "Solution":
         paths = self.paths[index] if len(self.paths) else self.paths
         cornered = None if self.cornered is None else self.cornered[index]
         arrays = (self.starts, self.points, self.jets, self.inverse, self.status, self.steps, self.decrement)
-        return Solution(*[array[index] for array in arrays], paths, cornered)  # type: ignore[arg-type, call-arg]
+        parts: list[Any] = [*[array[index] for array in arrays], paths, cornered]
+        return Solution(*parts)
 
     def put(self, index: Ints, other: "Solution") -> None:
         for name in ("starts", "points", "jets", "inverse", "status", "steps", "decrement"):
             getattr(self, name)[index] = getattr(other, name)
-        if len(self.paths) and len(other.paths):
-            self.paths[index] = other.paths
+        if len(self.paths):
+            self.paths[index] = other.paths if len(other.paths) else np.nan
         if other.cornered is not None and self.cornered is None:
             self.cornered = np.zeros(self.points.shape, bool)
         if self.cornered is not None:
