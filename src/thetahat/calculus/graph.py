@@ -6,13 +6,18 @@ functions, so running ordinary code on symbols traces it.
 
 from __future__ import annotations
 
+import math
+import os
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, NoReturn
 from weakref import WeakValueDictionary
 
 from thetahat.arrays import Value
+from thetahat.errors import ModelError
 
 COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 BOOLEAN = COMPARISONS | {"logical_and", "logical_or", "logical_not", "seam"}
@@ -27,9 +32,16 @@ class Untraceable(TypeError):
 BUILDERS: dict[str, Callable[..., Any]] = {}
 
 
+def _build(builder: Callable[..., Value], *args: Value) -> Value:
+    for arg in args:
+        if type(arg) is not Node and hasattr(arg, "__len__") and getattr(arg, "ndim", 1):
+            return BUILDERS["each"](builder, *args)
+    return builder(*args)
+
+
 def _operator(name: str, swapped: bool = False) -> Callable[..., Node]:
     def method(self: Node, *other: Value) -> Node:
-        result: Node = BUILDERS[name](*other, self) if swapped else BUILDERS[name](self, *other)
+        result: Node = _build(BUILDERS[name], *((*other, self) if swapped else (self, *other)))
         return result
 
     return method
@@ -78,21 +90,73 @@ class Node:
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Value, **options: object) -> Value:
         if method != "__call__" or options or ufunc.nout != 1:
             raise Untraceable(f"it uses {ufunc.__name__} other than element by element")
-        builder = BUILDERS.get(ufunc.__name__)
-        return builder(*inputs) if builder else BUILDERS["call"](ufunc, *inputs)
+        return _build(BUILDERS.get(ufunc.__name__) or partial(BUILDERS["call"], ufunc), *inputs)
 
     def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Value:
         if function.__name__ not in BUILDERS:
             raise Untraceable(f"it calls np.{function.__name__}; use element-by-element functions")
-        return BUILDERS[function.__name__](*args, **kwargs)
+        builder = partial(BUILDERS[function.__name__], **kwargs)
+        return _build(builder, *args) if function.__name__ in ("where", "clip") else builder(*args)
+
+    def astype(self, dtype: object) -> Node:
+        result: Node = BUILDERS["astype"](self, dtype)
+        return result
+
+    def clip(self, min: Value = None, max: Value = None) -> Node:
+        result: Node = BUILDERS["clip"](self, min, max)
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A flat list, because graphs can be deeper than pickle can recurse.
+        places = {node: place for place, node in enumerate(ordered([self]))}
+        return _restored, ([(node.op, node.data, [places[arg] for arg in node.args]) for node in places],)
+
+
+def _restored(steps: list[tuple[str, Any, list[int]]]) -> Node:
+    nodes: list[Node] = []
+    for op, data, args in steps:
+        nodes.append(make(op, *[nodes[arg] for arg in args], data=data))
+    return nodes[-1]
 
 
 _nodes: WeakValueDictionary[tuple[object, ...], Node] = WeakValueDictionary()
 _adding = threading.RLock()
 
 
+def _renew_lock() -> None:
+    global _adding
+    _adding = threading.RLock()  # the thread that held it does not exist in a forked child
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+class _Allowance(threading.local):
+    left: float = math.inf
+    message = ""
+
+
+_allowance = _Allowance()
+
+
+@contextmanager
+def at_most(operations: int, message: str) -> Iterator[None]:
+    """Raises a ModelError as soon as this thread has recorded more operations than that."""
+    before = _allowance.left, _allowance.message
+    _allowance.left, _allowance.message = min(operations, before[0]), message
+    try:
+        yield
+    finally:
+        _allowance.left, _allowance.message = before
+
+
 def make(op: str, *args: Node, data: Any = None) -> Node:
     """The one node with this operation and these arguments."""
+    if args:
+        _allowance.left -= 1
+        if _allowance.left < 0:
+            raise ModelError(_allowance.message)
     if op in _COMMUTATIVE and args[0].rank > args[1].rank:
         args = args[::-1]
     key = (op, data.hex() if op == "constant" else data, *map(id, args))

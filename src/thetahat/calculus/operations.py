@@ -5,7 +5,7 @@ A simplification either is exact or moves to a more stable form. Nothing is rear
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -64,22 +64,25 @@ def primitive(op: str, *args: Value) -> Node:
     return _apply(op, *map(number, args))
 
 
-def builds(function: Callable[..., Node]) -> Callable[..., Node]:
+Arguments = ParamSpec("Arguments")
+
+
+def builds(function: Callable[Arguments, Node]) -> Callable[Arguments, Node]:
     BUILDERS[function.__name__] = function
     return function
 
 
 @builds
-def negative(a: Value) -> Node:
-    a = number(a)
+def negative(value: Value) -> Node:
+    a = number(value)
     return ZERO if a is ZERO else a.args[0] if a.op == "negative" else _apply("negative", a)
 
 
 @builds
-def add(a: Value, b: Value) -> Node:
-    if type(a) is type(b) is Node and a.op in BOOLEAN and b.op in BOOLEAN:
-        return make("logical_or", a, b)  # as NumPy adds booleans
-    a, b = number(a), number(b)
+def add(left: Value, right: Value) -> Node:
+    if type(left) is type(right) is Node and left.op in BOOLEAN and right.op in BOOLEAN:
+        return make("logical_or", left, right)  # as NumPy adds booleans
+    a, b = number(left), number(right)
     if a is ZERO or b is ZERO:
         return b if a is ZERO else a
     if b.op == "negative" or a.op == "negative":
@@ -88,8 +91,8 @@ def add(a: Value, b: Value) -> Node:
 
 
 @builds
-def subtract(a: Value, b: Value) -> Node:
-    a, b = number(a), number(b)
+def subtract(left: Value, right: Value) -> Node:
+    a, b = number(left), number(right)
     if a is ZERO or b is ZERO:
         return a if b is ZERO else negative(b)
     if a is ONE and b.op in ("expit", "ndtr"):
@@ -101,8 +104,8 @@ def subtract(a: Value, b: Value) -> Node:
 
 
 @builds
-def multiply(a: Value, b: Value) -> Node:
-    a, b = number(a), number(b)
+def multiply(left: Value, right: Value) -> Node:
+    a, b = number(left), number(right)
     if a is ZERO or b is ZERO:
         return ZERO
     for unit, other in ((a, b), (b, a)):
@@ -114,16 +117,16 @@ def multiply(a: Value, b: Value) -> Node:
 
 
 @builds
-def divide(a: Value, b: Value) -> Node:
-    a, b = number(a), number(b)
+def divide(left: Value, right: Value) -> Node:
+    a, b = number(left), number(right)
     if a is ZERO or b is ONE:
         return a
     return negative(divide(a.args[0], b)) if a.op == "negative" else _apply("divide", a, b)
 
 
 @builds
-def power(a: Value, b: Value) -> Node:
-    a, b = number(a), number(b)
+def power(left: Value, right: Value) -> Node:
+    a, b = number(left), number(right)
     if b.op == "constant" and a.op != "constant":
         if b.data == 0.5:
             return make("sqrt", a)
@@ -143,18 +146,20 @@ def absolute(a: Value) -> Node:
 
 
 @builds
-def log(a: Value) -> Node:
-    a = number(a)
+def log(value: Value) -> Node:
+    a = number(value)
     if a.op == "exp":
         return a.args[0]
     if a.op == "expit":
         return negative(make("softplus", negative(a.args[0])))
+    if a.op == "add" and any(arg is ONE for arg in a.args):
+        return log1p(a.args[a.args[0] is ONE])
     return make("log_ndtr", *a.args) if a.op == "ndtr" else _apply("log", a)
 
 
 @builds
-def log1p(a: Value) -> Node:
-    a = number(a)
+def log1p(value: Value) -> Node:
+    a = number(value)
     if a.op in ("exp", "expm1"):
         return make("softplus", *a.args) if a.op == "exp" else a.args[0]
     if a.op == "negative" and a.args[0].op in ("expit", "ndtr"):
@@ -164,10 +169,10 @@ def log1p(a: Value) -> Node:
 
 @builds
 def where(test: Value, yes: Value, no: Value) -> Node:
-    yes, no = number(yes), number(no)
+    a, b = number(yes), number(no)
     if type(test) is not Node or test.op == "constant":
-        return yes if number(test).data else no
-    return yes if yes is no else make("where", condition(test), yes, no)
+        return a if number(test).data else b
+    return a if a is b else make("where", condition(test), a, b)
 
 
 @builds

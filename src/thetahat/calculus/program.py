@@ -95,11 +95,18 @@ class Program:
         seconds = passes * count * width * self._size * _SECONDS_PER_CELL_STEP
         kernel = self._tier.compiled(seconds) if self._tier else None
         sums, rows = np.empty((count, len(self._sums))), np.empty((count, len(self._rows), width))
-        if kernel and count * width <= _TASK:
-            kernel(np.ascontiguousarray(points), constants, owners, sums, rows, *columns)
-            return sums, rows
+        points = np.ascontiguousarray(points, np.float64)
+        if kernel:  # machine code trusts the layout
+            constants, owners = (
+                np.ascontiguousarray(constants, np.float64),
+                np.ascontiguousarray(owners, np.int64),
+            )
+            columns = [_packed(column, width) for column in columns]
+            if count * width <= _TASK:
+                kernel(points, constants, owners, sums, rows, *columns)
+                return sums, rows
         started = perf_counter()
-        self._run_in_tiles(kernel, np.ascontiguousarray(points), owners, constants, columns, sums, rows)
+        self._run_in_tiles(kernel, points, owners, constants, columns, sums, rows)
         if self._tier and not kernel:
             self._tier.spent += perf_counter() - started
         return sums, rows
@@ -164,6 +171,12 @@ class Program:
         sums[:] = totals[places].T
         for index, result in enumerate(results[split:]):
             rows[:, index] = result
+
+
+def _packed(column: Floats, width: int) -> Floats:
+    if column.strides[1] == 8 and column.shape[1] == width and column.dtype.char == "d":
+        return column
+    return np.ascontiguousarray(np.broadcast_to(column, (len(column), width)), np.float64)
 
 
 def _costly_data_nodes(outputs: list[Node], columns: Sequence[Node], constants: Sequence[Node]) -> list[Node]:

@@ -98,9 +98,9 @@ class Reduction:
             if self._is_data(data) and inner.args[1 - side].symbols.isdisjoint(self._by_row):
                 anchor = self._anchors.setdefault(data, symbol(f"anchor {len(self._anchors)}"))
                 self._known.add(anchor.data)
-                relative = np.log(anchor / data if side and inner.op == "divide" else data / anchor)
+                relative = number(np.log(anchor / data if side and inner.op == "divide" else data / anchor))
                 self._split_logs.add(relative)
-                return relative + np.log(substitute([inner], {data: anchor})[0])  # type: ignore[no-any-return]
+                return relative + np.log(substitute([inner], {data: anchor})[0])
         return node
 
     def measure(self, constants: Floats, columns: Sequence[Floats]) -> Floats | None:

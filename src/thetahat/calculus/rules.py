@@ -8,10 +8,17 @@ import numpy as np
 from thetahat.arrays import Value
 from thetahat.calculus.graph import BOOLEAN, ONE, ZERO, Node, ordered
 from thetahat.calculus.operations import number, primitive, weigh, where
-from thetahat.calculus.stable import HALF_LOG_2PI, trigamma
+from thetahat.calculus.stable import HALF_LOG_2PI, seam, trigamma
 
 _2_BY_ROOT_PI = 2 / math.sqrt(math.pi)
 _FLAT = BOOLEAN | {"floor", "ceil", "sign", "hold"}
+MAX_JET_NODES = 100_000
+
+# Series, highest power first, for where a rule's two terms cancel.
+_MILLS_SLOPE = (1435330, -89782, 6354, -518, 50, -6, 1, -1)  # in 1 / x^2
+_ODD_FACTORIALS = (2027025, 135135, 10395, 945, 105, 15, 3, 1, 0)
+_BESSEL_RATIO = (-103 / 32, -1073 / 1024, -13 / 32, -25 / 128, -1 / 8, -1 / 8, -1 / 2, 0)  # I1 / I0 - 1
+_I1_OVER_X = tuple(0.5 / (4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(10, -1, -1))
 
 
 class NoDerivative(Exception):
@@ -30,8 +37,23 @@ def _normal_density(x: Node) -> Value:
     return np.exp(-0.5 * (x * x) - HALF_LOG_2PI)
 
 
+def _mills_slope(y: Node, x: Node) -> Node:
+    return where(seam(x < -30), np.polyval(_MILLS_SLOPE, (1 / x) ** 2), -y * (x + y))
+
+
+def _tail_series(x: Node, sign: int) -> Value:
+    """The sum over k >= 1 of (2k - 1)!! (sign / (2 x^2))^k."""
+    return np.polyval(_ODD_FACTORIALS, (0.5 * sign) * (1 / x) ** 2)
+
+
+def _i0e_slope(y: Node, x: Node) -> Node:
+    far = y * np.polyval(_BESSEL_RATIO, 1 / abs(x)) * np.sign(x)
+    return where(seam(x * x > 300**2), far, primitive("i1e", x) - np.sign(x) * y)
+
+
 def _i1e_slope(y: Node, x: Node) -> Node:
-    return where(x == 0, 0.5, primitive("i0e", x) - y * (np.sign(x) + 1 / x))
+    over_x = where(seam(x * x < 1), np.exp(-abs(x)) * np.polyval(_I1_OVER_X, x * x), y / x)
+    return primitive("i0e", x) - np.sign(x) * y - over_x
 
 
 # Operation -> for each argument, the partial derivative given the result y and the arguments.
@@ -57,12 +79,14 @@ PARTIALS: dict[str, tuple[Callable[..., Value] | None, ...]] = {
     "hypot": (lambda y, a, b: a / y, lambda y, a, b: b / y),
     "ndtr": (lambda y, x: _normal_density(x),),
     "log_ndtr": (lambda y, x: primitive("mills", x),),
-    "mills": (lambda y, x: -y * (x + y),),
+    "mills": (_mills_slope,),
     "ndtri": (lambda y, x: 1 / _normal_density(y),),
     "erf": (lambda y, x: _2_BY_ROOT_PI * np.exp(-x * x),),
     "erfinv": (lambda y, x: np.exp(y * y) / _2_BY_ROOT_PI,),
-    "erfcx": (lambda y, x: 2 * x * y - _2_BY_ROOT_PI,),
-    "dawsn": (lambda y, x: 1 - 2 * x * y,),
+    "erfcx": (
+        lambda y, x: _2_BY_ROOT_PI * where(seam(x > 30), _tail_series(x, -1), x * y * math.sqrt(math.pi) - 1),
+    ),
+    "dawsn": (lambda y, x: where(seam(x * x > 900), -_tail_series(x, 1), 1 - 2 * x * y),),
     "exp1": (lambda y, x: -np.exp(-x) / x,),
     "expi": (lambda y, x: np.exp(x) / x,),
     "gammaln": (lambda y, x: _psi(x),),
@@ -70,7 +94,7 @@ PARTIALS: dict[str, tuple[Callable[..., Value] | None, ...]] = {
     "psi": (lambda y, x: trigamma(x),),
     "betaln": (lambda y, a, b: _psi(a) - _psi(a + b), lambda y, a, b: _psi(b) - _psi(a + b)),
     "beta": (lambda y, a, b: y * (_psi(a) - _psi(a + b)), lambda y, a, b: y * (_psi(b) - _psi(a + b))),
-    "i0e": (lambda y, x: primitive("i1e", x) - np.sign(x) * y,),
+    "i0e": (_i0e_slope,),
     "i1e": (_i1e_slope,),
     "iv": (None, lambda y, v, x: _neighbours("iv", v, x, 1)),
     "ive": (None, lambda y, v, x: _neighbours("ive", v, x, 1) - np.sign(x) * y),
@@ -197,7 +221,15 @@ def derivative(root: Node, *variables: Node) -> Node:
 
 def jet(root: Node, variables: Sequence[Node]) -> list[Node]:
     """The value, the gradient, and the Hessian row by row."""
-    gradient = [derivative(root, variable) for variable in variables]
-    lower = [differentiate(gradient[: j + 1], variable) for j, variable in enumerate(variables)]
+    seen: set[Node] = set()
+
+    def counted(roots: list[Node]) -> list[Node]:
+        seen.update(ordered(roots, stop=seen.__contains__))
+        if len(seen) > MAX_JET_NODES:
+            raise NoDerivative(f"its exact derivatives take over {MAX_JET_NODES:,} operations; shorten it")
+        return roots
+
+    gradient = [counted(differentiate([root], variable))[0] for variable in variables]
+    lower = [counted(differentiate(gradient[: j + 1], variable)) for j, variable in enumerate(variables)]
     size = range(len(variables))
     return [root, *gradient, *[lower[max(j, k)][min(j, k)] for j in size for k in size]]

@@ -1,18 +1,26 @@
 """NumPy's and SciPy's other functions in terms of the primitives, and tracing of users' code."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from thetahat.arrays import Floats, Value
-from thetahat.calculus.graph import BUILDERS, ONE, ZERO, Node, Untraceable
+from thetahat.arrays import Value
+from thetahat.calculus.graph import BUILDERS, ONE, ZERO, Node, Untraceable, at_most, ordered, substitute
+from thetahat.calculus.opaque import BlackBox
 from thetahat.calculus.operations import call, number, primitive, weigh, where
-from thetahat.calculus.stable import exprel, log1p_ratio
+from thetahat.calculus.stable import exprel, log1p_ratio, seam
+from thetahat.calculus.stand_ins import with_stand_ins
+from thetahat.errors import ModelError
+
+MAX_OPERATIONS = 50_000
 
 
-def _clip(a: Value, a_min: Value = None, a_max: Value = None) -> Value:
+def _clip(
+    a: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None
+) -> Value:
+    a_min, a_max = min if a_min is None else a_min, max if a_max is None else a_max
     a = a if a_min is None else np.maximum(a, a_min)
     return a if a_max is None else np.minimum(a, a_max)
 
@@ -23,7 +31,35 @@ def _select(conditions: Sequence[Value], choices: Sequence[Value], default: Valu
     return default
 
 
+def _trunc(a: Node) -> Node:
+    return where(seam(a < 0), np.ceil(a), np.floor(a))
+
+
+def _astype(a: Node, dtype: Any) -> Node:
+    kind = np.dtype(dtype).kind
+    if kind not in "biuf":
+        raise Untraceable(f"it converts to {np.dtype(dtype)}; use real numbers")
+    return a != 0 if kind == "b" else number(a) if kind == "f" else _trunc(number(a))
+
+
+def _binom(n: Value, k: Value) -> Node:
+    """In logs, so that it does not overflow. The gamma function's poles make it 0 for whole k > n."""
+    n, k = number(n), number(k)
+    top, left, right = (_log_of(primitive("gamma", x + 1), ()) for x in (n, k, n - k))
+    return top[0] * left[0] * right[0] * np.exp(top[1] - left[1] - right[1])
+
+
 BUILDERS.update(
+    astype=_astype,
+    trunc=_trunc,
+    heaviside=lambda a, at_zero: where(number(a) < 0, 0, where(number(a) == 0, at_zero, 1)),
+    fmax=lambda a, b: where((number(a) < b) | (number(a) != a), b, a),
+    fmin=lambda a, b: where((number(b) < a) | (number(a) != a), b, a),
+    degrees=lambda a: a * (180 / math.pi),
+    rad2deg=lambda a: a * (180 / math.pi),
+    erfcinv=lambda a: -math.sqrt(0.5) * primitive("ndtri", a / 2),
+    binom=_binom,
+    boxcox1p=lambda x, power: np.log1p(number(x)) * exprel(power * np.log1p(number(x))),
     positive=number,
     greater=lambda a, b: number(b) < a,
     greater_equal=lambda a, b: number(b) <= a,
@@ -72,54 +108,49 @@ BUILDERS.update(
 )
 
 
-class BlackBox:
-    """A function that cannot be traced, called in the fastest way that it accepts."""
+def _log_of(a: Node, given: Collection[Node], depth: int = 6) -> tuple[Node, Node]:
+    """(rest, log) with a = rest exp(log). The log holds the factors that could overflow or underflow."""
+    if a in given:
+        return a, ZERO
+    if a.op in ("exp", "expit", "ndtr"):
+        return ONE, number(np.log(a))
+    if a.op == "gamma":
+        [x] = a.args
+        return where(seam((x < 0) & (np.floor(x) % 2 == 1)), -1, 1), primitive("gammaln", x)
+    if a.op in ("iv", "kv"):
+        return primitive(a.op + "e", *a.args), abs(a.args[1]) if a.op == "iv" else -a.args[1]
+    if a.op in ("multiply", "divide") and depth:
+        (left, left_log), (right, right_log) = (_log_of(arg, given, depth - 1) for arg in a.args)
+        if a.op == "multiply":
+            return left * right, left_log + right_log
+        return left / right, left_log - right_log
+    return a, ZERO
 
-    def __init__(self, function: Callable[..., Value], reason: str) -> None:
-        self.function = function
-        self.reason = reason
-        self._takes_arrays = True
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, BlackBox) and other.function is self.function
-
-    def __hash__(self) -> int:
-        return id(self.function)
-
-    def _at_one_point(self, *args: float) -> float:
-        try:
-            result = self.function(*args)
-        except (ValueError, ArithmeticError):  # how math reports a point outside its domain
-            return math.nan
-        return math.nan if isinstance(result, complex) else float(result)
-
-    def _on_rows(self, args: Sequence[Value], shape: tuple[int, ...]) -> Floats:
-        """One call for each problem, with whatever is constant along its row as a number."""
-        result = np.empty(shape).reshape(-1, shape[-1])
-        for index, row in enumerate(result):
-            rows = [np.atleast_2d(arg)[index % len(np.atleast_2d(arg))] for arg in args]
-            values = self.function(*[arg.copy() if len(arg) == len(row) else arg[0] for arg in rows])
-            if np.shape(values) != row.shape:
-                raise TypeError("not element by element")
-            row[:] = values
-        return result.reshape(shape)
-
-    def __call__(self, *args: Value) -> Floats:
-        shape = np.broadcast_shapes(*map(np.shape, args))
-        if self._takes_arrays and shape and shape[-1] > 1:
-            try:
-                return self._on_rows(args, shape)
-            except (TypeError, ValueError, IndexError):
-                self._takes_arrays = False
-        return np.asarray(np.frompyfunc(self._at_one_point, len(args), 1)(*args), dtype=float)
+def _stabilized(root: Node, args: Sequence[Node]) -> Node:
+    """The log of a density written as a product, as a sum. The arguments themselves are left whole."""
+    given = set(args)
+    logs = [node for node in ordered([root], stop=given.__contains__) if node.op == "log"]
+    parts = {node: _log_of(node.args[0], given) for node in logs if node not in given}
+    swaps = {node: log + np.log(rest) for node, (rest, log) in parts.items() if log is not ZERO}
+    return substitute([root], swaps)[0] if swaps else root
 
 
 def trace(function: Callable[..., Value], *args: Any) -> Node:
     """The graph of function(*args), or one opaque node if the function cannot be traced."""
-    try:
-        return number(function(*map(number, args)))
-    except Untraceable as error:
-        reason = str(error)
-    except (TypeError, AttributeError, ValueError, IndexError) as error:
-        reason = f"it needs real numbers ({error}); use NumPy and scipy.special functions"
-    return call(BlackBox(function, reason), *args)
+    nodes = [number(arg) for arg in args]
+    too_long = (
+        f"{getattr(function, '__name__', 'The function')} takes over {MAX_OPERATIONS:,} operations for one "
+        "observation, which is the limit. Shorten its loops, or use th.maximize."
+    )
+    for prepare in (lambda function: function, with_stand_ins):
+        try:
+            with at_most(MAX_OPERATIONS, too_long):
+                return _stabilized(number(prepare(function)(*nodes)), nodes)
+        except ModelError:
+            raise
+        except Untraceable as error:
+            reason = str(error)
+        except (TypeError, AttributeError, ValueError, IndexError) as error:
+            reason = f"it needs real numbers ({error}); use NumPy and scipy.special functions"
+    return call(BlackBox(function, reason), *nodes)

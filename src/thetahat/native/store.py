@@ -4,9 +4,12 @@ import contextlib
 import hashlib
 import os
 import tempfile
+import time
 from pathlib import Path
 
+MAX_ENTRIES = 4000  # about 10 kB each
 _DIGEST_BYTES = 32
+_DRAFT_SECONDS = 3600
 
 
 def folder() -> Path:
@@ -38,10 +41,22 @@ def write(key: str, payload: bytes) -> None:
     with contextlib.suppress(OSError):
         place = folder()
         place.mkdir(parents=True, exist_ok=True, mode=0o700)
-        handle, draft = tempfile.mkstemp(dir=place, suffix=".draft")
+        handle, draft = tempfile.mkstemp(dir=place, prefix="thetahat-", suffix=".draft")
         try:
             with os.fdopen(handle, "wb") as file:
                 file.write(_digest(key, payload) + payload)
             os.replace(draft, place / f"{key}.kernel")
         finally:
             Path(draft).unlink(missing_ok=True)
+        _tidy(place)
+
+
+def _tidy(place: Path) -> None:
+    """Remove the drafts of processes that were killed, and the oldest entries past the limit."""
+    for draft in place.glob("thetahat-*.draft"):
+        if draft.stat().st_mtime < time.time() - _DRAFT_SECONDS:
+            draft.unlink(missing_ok=True)
+    entries = list(place.glob("[0-9a-f]" * 40 + ".kernel"))
+    if len(entries) > MAX_ENTRIES:
+        for entry in sorted(entries, key=lambda entry: entry.stat().st_mtime)[: -MAX_ENTRIES // 2]:
+            entry.unlink(missing_ok=True)

@@ -70,20 +70,30 @@ class Tier:
         self._compile_seconds = compile_seconds
         self._compiled: Callable[..., Any] | None = None
         self._searched_cache = False
+        self._failed = False
         self.spent = 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tier, (self._recipe, self._compile_seconds)  # machine code stays in its process
 
     def compiled(self, job_seconds: float) -> Callable[..., Any] | None:
         """The machine code, or None if a job that takes this long interpreted should stay so."""
         engine = forced_engine()
         if engine == "numpy":
             return None
-        if self._compiled is None:
+        if self._compiled is None and not self._failed:
             build = engine == "numba" or self.spent > PATIENCE or job_seconds > self._compile_seconds
             load_seconds = NEXT_LOAD if "thetahat.native.loader" in sys.modules else FIRST_LOAD
             if build or (not self._searched_cache and self.spent + job_seconds > load_seconds):
                 with _compiling:
-                    from thetahat.native import loader
+                    try:
+                        from thetahat.native import loader
 
-                    self._compiled = self._compiled or loader.obtain(self._recipe(), build)
+                        self._compiled = self._compiled or loader.obtain(self._recipe(), build)
+                    except (ImportError, OSError, LookupError):
+                        # No usable compiler on this system: the interpreter gives the same numbers.
+                        if engine == "numba":
+                            raise
+                        self._failed = True
                     self._searched_cache = True
         return self._compiled
