@@ -31,6 +31,11 @@ def _select(conditions: Sequence[Value], choices: Sequence[Value], default: Valu
     return default
 
 
+def _size(x: Node) -> Node:
+    """|x| where it cancels the kink of a scaled Bessel function, and so must not count as one."""
+    return x * np.sign(x)
+
+
 def _trunc(a: Node) -> Node:
     return where(seam(a < 0), np.ceil(a), np.floor(a))
 
@@ -95,8 +100,8 @@ BUILDERS.update(
     erfc=lambda x: 2 * primitive("ndtr", -math.sqrt(2) * x),
     loggamma=lambda x: where(x < 0, math.nan, primitive("gammaln", x)),
     rgamma=lambda x: 1 / primitive("gamma", x),
-    i0=lambda x: primitive("i0e", x) * np.exp(abs(x)),
-    i1=lambda x: primitive("i1e", x) * np.exp(abs(x)),
+    i0=lambda x: primitive("i0e", x) * np.exp(_size(x)),
+    i1=lambda x: primitive("i1e", x) * np.exp(_size(x)),
     j0=lambda x: primitive("jv", 0, x),
     j1=lambda x: primitive("jv", 1, x),
     y0=lambda x: primitive("yv", 0, x),
@@ -118,7 +123,7 @@ def _log_of(a: Node, given: Collection[Node], depth: int = 6) -> tuple[Node, Nod
         [x] = a.args
         return where(seam((x < 0) & (np.floor(x) % 2 == 1)), -1, 1), primitive("gammaln", x)
     if a.op in ("iv", "kv"):
-        return primitive(a.op + "e", *a.args), abs(a.args[1]) if a.op == "iv" else -a.args[1]
+        return primitive(a.op + "e", *a.args), _size(a.args[1]) if a.op == "iv" else -a.args[1]
     if a.op in ("multiply", "divide") and depth:
         (left, left_log), (right, right_log) = (_log_of(arg, given, depth - 1) for arg in a.args)
         if a.op == "multiply":

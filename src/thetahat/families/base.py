@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from thetahat.arrays import Flags, Floats, Value
-from thetahat.calculus import Node, evaluate, number, where
+from thetahat.calculus import Node, call, evaluate, number, primitive, where
 from thetahat.calculus.stable import log1m_exp, seam
 from thetahat.errors import ModelError
+from thetahat.families import inversion
 from thetahat.families.density import Density, Nodes, X, density_of, parameter_symbols
 from thetahat.families.domains import Domain
 from thetahat.families.sample import Sample
@@ -58,9 +59,26 @@ class Family:
     below_data: tuple[str, ...] = ()
     # Whether the likelihood can have several maxima once a parameter is fixed or has a formula.
     multimodal: bool = False
+    # A rule that ties parameters together: its wording, and (*parameters) -> whether it holds.
+    constraint: tuple[str, Formula] | None = None
+    # Whether a family that is otherwise continuous puts some probability on exactly 0.
+    has_atom: bool = False
+    # How many combinators deep the family is.
+    depth: int = 0
     # Families of users' own that this one is made from, with their parameters as a function of its own.
     written_by_user: tuple[tuple[Family, Callable[..., Sequence[Value]]], ...] = ()
     _checked: dict[Node, list[list[float]]] = field(default_factory=dict, init=False)
+    # The function and arguments that make the family anew in another process.
+    origin: tuple[Callable[..., Family], tuple[Any, ...]] | None = field(default=None, init=False)
+
+    def made_by(self, function: Callable[..., Family], *args: Any) -> Family:
+        object.__setattr__(self, "origin", (function, args))
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from thetahat.families.pickling import reduced
+
+        return reduced(self)
 
     def __repr__(self) -> str:
         return f"<family {self.name}({', '.join(self.parameters)})>"
@@ -121,9 +139,35 @@ class Family:
         return where(seam(before), none, where(seam(x >= support.high), everything, inside))
 
     def quantile_graph(self, level: Value, *args: Value) -> Node:
+        """Without a formula, the value is found numerically, and its derivatives from
+        log-odds(x) = log-odds(level), by two Newton steps from the root with the gap's value taken out."""
         if self.quantile:
             return number(self.quantile(number(level), *args))
-        return self.density.quantile_graph(level, *args)
+        x = primitive("hold", call(self._solve, level, *args))
+        for _ in range(0 if self.support.discrete else 2):
+            below, above = self.log_tail("below", x, *args), self.log_tail("above", x, *args)
+            slope = np.exp(self.logpdf(x, *args) + np.logaddexp(-below, -above))
+            x = x - primitive("change", below - above) / slope
+        return x
+
+    def _solve(self, *values: Value) -> Value:
+        """Quantiles at (levels, *arguments): by quadrature, then to full precision if there is a cdf."""
+        arrays = np.broadcast_arrays(*[np.asarray(value, dtype=np.float64) for value in values])
+        levels, *args = (array.ravel() for array in arrays)
+        support, inputs = self.support, [X, *self.symbols]
+        x = self.density.quantile(levels, args)
+        if self.logcdf or self.logsf:
+            graphs = [self.log_tail("below", *inputs), self.log_tail("above", *inputs), self.graph]
+            solve = inversion.solve_discrete if support.discrete else inversion.solve_continuous
+            x = solve(
+                lambda rows, at: evaluate(graphs, inputs, [at, *[arg[rows] for arg in args]]),
+                levels,
+                x,
+                support,
+            )
+        high = args[-1] if self.known and support.discrete else support.high
+        x = np.where(levels == 0, support.low, np.where(levels == 1, high, x))
+        return x.reshape(arrays[0].shape)[()]
 
     def mean_graph(self, *args: Value) -> Node:
         return number(self.mean(*args)) if self.mean else self.density.mean_graph(*args)
@@ -139,8 +183,8 @@ class Family:
     def quantiles(self, levels: Value, args: Sequence[Value]) -> Floats:
         if self.quantile:
             return self.compute(self.quantile, levels, args)
-        shape = np.broadcast_shapes(*map(np.shape, [levels, *args]))
-        return self.density.quantile(levels, *args).reshape(shape)
+        with np.errstate(all="ignore"):
+            return np.asarray(self._solve(levels, *args))
 
     def draw(self, generator: np.random.Generator, size: tuple[int, ...], args: Sequence[Value]) -> Floats:
         if self.sampler:
@@ -157,9 +201,10 @@ class Family:
             point = [float(value) for value in its_arguments(*args)]
             graph = family.graph
             passed = family._checked.setdefault(graph, [])
+            if len(family._checked) > 16:  # code that reads a changing variable has ever new graphs
+                family._checked.clear()
             if any(
-                all(abs(a - b) <= 0.5 * abs(b) for a, b in zip(point, other, strict=True))
-                for other in passed[:-33:-1]
+                all(abs(a - b) <= 0.5 * abs(b) for a, b in zip(point, other, strict=True)) for other in passed
             ):
                 continue
             mass = math.exp(min(family.density.whole([np.array([value]) for value in point], 1)[0][0], 700))
@@ -169,7 +214,13 @@ class Family:
                 )
                 verb = "sums" if family.support.discrete else "integrates"
                 raise ModelError(
-                    f"The density of {family.name} {verb} to {mass:.6g}, not 1, over {family.support.describe('x')} "
-                    f"at {at}. Check the formula and the support, or pass normalize=True to th.family."
+                    f"The density of {family.name} {verb} to {mass:.6g}, not 1, over "
+                    f"{family.support.describe('x')} at {at}. Check that the function returns the log of the "
+                    "density and that the support is right, or pass normalize=True to th.family."
                 )
             passed.append(point)
+            del passed[:-32]
+
+
+def for_regression(family: Family) -> Family:
+    return family.regression() if family.regression else family

@@ -1,7 +1,7 @@
 """One member of a family."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,22 @@ import numpy as np
 from thetahat.arrays import Value
 from thetahat.errors import ModelError, unknown_name
 from thetahat.families.base import Family
-from thetahat.families.domains import Domain, counts
+from thetahat.families.domains import counts, unit
+
+
+def _checked(family: Family, name: str, given: Value) -> Value:
+    try:
+        value = np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        raise ModelError(f"{name} must be a number or an array of numbers, not {given!r:.60}.") from None
+    if not value.size:
+        raise ModelError(f"{name} is empty. Give a number or an array of numbers.")
+    domain = family.parameters.get(name, counts)
+    if domain == unit:  # a probability may be 0 or 1
+        domain = replace(domain, closed=True)
+    if len(outside := value[~domain.contains(value)]):
+        raise ModelError(f"{family.name} needs {domain.describe(name)}, but {name} = {outside[0]:g}.")
+    return value[()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +42,14 @@ class Distribution:
                 raise ModelError(unknown_name(f"parameter of {family.name}", name, family.arguments))
         if len(given) != len(family.arguments) or len(args) + len(kwargs) != len(given):
             raise ModelError(f"{family.name} takes one value for each of: {', '.join(family.arguments)}.")
-        params = {name: np.asarray(given[name], dtype=float)[()] for name in family.arguments}
-        for name, value in params.items():
-            domain = family.parameters.get(name, counts)
-            if not np.all(
-                (Domain(0.0, 1.0, closed=True) if domain == Domain(0.0, 1.0) else domain).contains(value)
-            ):
-                raise ModelError(f"{family.name} needs {domain.describe(name)}, but {name} = {value}.")
+        params = {name: _checked(family, name, given[name]) for name in family.arguments}
+        try:
+            np.broadcast_shapes(*map(np.shape, params.values()))
+        except ValueError:
+            shapes = ", ".join(f"{name} {np.shape(value)}" for name, value in params.items())
+            raise ModelError(f"The parameters' shapes do not broadcast together: {shapes}.") from None
+        if family.constraint and not np.all(family.constraint[1](*params.values())):
+            raise ModelError(f"{family.name} needs {family.constraint[0]}, but got {cls(family, params)}.")
         with np.errstate(all="ignore"):
             family.check_mass([np.ravel(value)[0] for value in params.values()])
         return cls(family, params)
@@ -76,15 +92,24 @@ class Distribution:
             raise ModelError(
                 f"A quantile's level must lie between 0 and 1, but got {q[~((q >= 0) & (q <= 1))][0]}."
             )
-        with np.errstate(all="ignore"):
-            x = self.family.quantiles(q, list(self.params.values()))
-        if self.family.quantile is None:
-            high = self.params.get("trials", self.family.support.high)
-            x = np.where(q == 0, self.family.support.low, np.where(q == 1, high, x))
-        return x[()]
+        return self.family.quantiles(q, list(self.params.values()))[()]
 
-    def sample(self, size: int | tuple[int, ...] = 1, seed: int | np.random.Generator | None = None) -> Value:
-        """Random draws. Give a seed, or a generator, to repeat them."""
-        shape = (size,) if isinstance(size, int | np.integer) else tuple(size)
+    def mean(self) -> Value:
+        """Infinite or NaN where the distribution has none."""
+        return self.family.compute(
+            lambda x, *args: self.family.mean_graph(*args), 0, list(self.params.values())
+        )[()]
+
+    def sample(
+        self, size: int | tuple[int, ...] | None = None, seed: int | np.random.Generator | None = None
+    ) -> Value:
+        """Random draws, by default one for each set of parameters. Give a seed, or a generator, to repeat them."""
+        own = np.broadcast_shapes(*map(np.shape, self.params.values()))
+        try:
+            shape = own if size is None else np.broadcast_shapes(size, own)
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"size must be a whole number, or a shape that broadcasts with the parameters' {own}, not {size!r}."
+            ) from None
         with np.errstate(all="ignore"):
-            return self.family.draw(np.random.default_rng(seed), shape, list(self.params.values()))
+            return self.family.draw(np.random.default_rng(seed), shape, list(self.params.values()))[()]

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,14 @@ class Link:
     name: str
     forward: Callable[[Value], Value]
     inverse: Callable[[Value], Value]
+    ends: tuple[float, float] | None = None  # of the domain, for a link that is moved or stretched to it
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _link, (self.name, self.ends)
+
+
+def _link(name: str, ends: tuple[float, float] | None) -> Link:
+    return Domain(*ends).link if ends else LINKS[name]
 
 
 LINKS = {
@@ -52,18 +61,22 @@ class Domain:
     closed: bool = False
     discrete: bool = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Domain, (self.low, self.high, self.closed, self.discrete)
+
     @cached_property
     def link(self) -> Link:
         low, high, logit = self.low, self.high, LINKS["logit"]
         plain = {(-math.inf, math.inf): "identity", (0, math.inf): "log", (0, 1): "logit"}
         if (low, high) in plain:
             return LINKS[plain[low, high]]
+        link = partial(Link, ends=(low, high))
         if high == math.inf:
-            return Link("log", lambda x: np.log(x - low), lambda t: low + np.exp(t))
+            return link("log", lambda x: np.log(x - low), lambda t: low + np.exp(t))
         if low == -math.inf:
-            return Link("log", lambda x: -np.log(high - x), lambda t: high - np.exp(-t))
+            return link("log", lambda x: -np.log(high - x), lambda t: high - np.exp(-t))
         width = high - low
-        return Link("logit", lambda x: logit.forward((x - low) / width), lambda t: low + width * _expit(t))
+        return link("logit", lambda x: logit.forward((x - low) / width), lambda t: low + width * _expit(t))
 
     def slope(self, x: Value) -> Value:
         """dx / dt at x, where t = link.forward(x)."""
@@ -101,6 +114,13 @@ counts = Domain(0.0, closed=True, discrete=True)
 
 def between(low: float, high: float) -> Domain:
     """The open interval from low to high. Either end may be infinite."""
+    try:
+        low, high = float(low), float(high)
+    except (TypeError, ValueError):
+        raise ModelError(
+            f"between takes two numbers, not {low!r:.40} and {high!r:.40}. For an end that moves with a "
+            "parameter, return np.where(inside, log_density, -np.inf)."
+        ) from None
     if not low < high:
         raise ModelError(f"between({low}, {high}) is empty: the first end must be below the second.")
-    return Domain(float(low), float(high))
+    return Domain(low, high)

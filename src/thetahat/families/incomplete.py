@@ -13,7 +13,8 @@ from thetahat.arrays import Floats, Value
 from thetahat.calculus import Node, number, primitive
 from thetahat.calculus.graph import BUILDERS
 from thetahat.calculus.stable import HALF_LOG_2PI, stirling_error
-from thetahat.families.density import Density, X, parameter_symbols
+from thetahat.families.base import Formula
+from thetahat.families.density import Density, X, density_of, parameter_symbols
 from thetahat.families.domains import real
 
 
@@ -23,16 +24,33 @@ def log_beta_constant(a: Value, b: Value) -> Value:
     return 0.5 * np.log(a / (a + b) * b) - HALF_LOG_2PI + corrections
 
 
+def _log_of(mass: Formula, rest: Formula, *args: Floats) -> Floats:
+    """The log of a probability, taken from its complement where it is nearly 1."""
+    result: Floats = np.log(mass(*args))
+    if len(nearly := np.flatnonzero(result > -1e-3)):
+        result[nearly] = np.log1p(-rest(*[arg[nearly] for arg in args]))
+    return result
+
+
 def _gamma_mass(low: Floats, high: Floats, a: Floats) -> Floats:
     from scipy.special import gammainc, gammaincc
 
-    return np.where(low == -np.inf, gammainc(a, np.exp(high)), gammaincc(a, np.exp(low)))
+    below, result = low == -np.inf, np.empty(len(a))
+    t = np.where(below, high, low)
+    x = np.exp(t)
+    result[below] = _log_of(gammainc, gammaincc, a[below], x[below])
+    result[~below] = _log_of(gammaincc, gammainc, a[~below], x[~below])
+    # SciPy's series is cut short in the lower tail of a large shape.
+    return np.where((t < -700) | ((a > 1e5) & (x < a - 4 * np.sqrt(a))), np.nan, result)
 
 
 def _beta_mass(low: Floats, high: Floats, a: Floats, b: Floats) -> Floats:
     from scipy.special import betainc, betaincc, expit
 
-    return np.where(high < 0, betainc(a, b, expit(high)), betaincc(b, a, expit(-high)))
+    left, x, result = high < 0, expit(-abs(high)), np.empty(len(a))
+    result[left] = _log_of(betainc, betaincc, a[left], b[left], x[left])
+    result[~left] = _log_of(betaincc, betainc, b[~left], a[~left], x[~left])
+    return np.where(abs(high) > 700, np.nan, result)
 
 
 @cache
@@ -40,7 +58,7 @@ def _log_gamma_density() -> Density:
     [a] = parameter_symbols(1)
     t = X - np.log(a)
     graph = a * (t - np.expm1(t)) + 0.5 * np.log(a) - HALF_LOG_2PI - stirling_error(a)
-    return Density(graph, 1, real, _gamma_mass)
+    return density_of(graph, 1, real, _gamma_mass)
 
 
 @cache
@@ -49,7 +67,7 @@ def _logit_beta_density() -> Density:
     graph = a * (np.log1p(b / a) - primitive("softplus", -X)) + b * (
         np.log1p(a / b) - primitive("softplus", X)
     )
-    return Density(graph + log_beta_constant(a, b), 2, real, _beta_mass)
+    return density_of(graph + log_beta_constant(a, b), 2, real, _beta_mass)
 
 
 def log_gamma_below(a: Value, x: Value) -> Node:

@@ -18,21 +18,21 @@ MAX_NAME_LENGTH = 400
 
 def mixture(*components: Family | str) -> Family:
     """A finite mixture. Parameters are numbered by component, and like components are ordered by location."""
-    from thetahat.families.combinators import mixture_of
+    from thetahat.families.mixtures import mixture_of
 
     return mixture_of(*map(resolve, components))
 
 
 def zero_inflated(family: Family | str) -> Family:
     """The family, or with probability `zero` an exact 0."""
-    from thetahat.families.combinators import zero_inflated_of
+    from thetahat.families.inflation import zero_inflated_of
 
     return zero_inflated_of(resolve(family))
 
 
 def shifted(family: Family | str) -> Family:
     """A positive family that starts at `shift` in place of 0."""
-    from thetahat.families.combinators import shifted_of
+    from thetahat.families.shifting import shifted_of
 
     return shifted_of(resolve(family))
 
@@ -81,6 +81,9 @@ def resolve(family: Family | str) -> Family:
         return family.refreshed()
     if isinstance(family, str):
         return _parse(family)
+    if isinstance(getattr(family, "family", None), Family):
+        raise ModelError(f"{family} is one distribution. Pass its family, and hold parameters with fixed=.")
     raise ModelError(
-        f"The family must be a name such as 'gamma', or a function decorated with @th.family, not {family!r:.80}."
+        "The family must be a name such as 'gamma', or a function decorated with @th.family, "
+        f"not {family!r:.80}."
     )

@@ -1,25 +1,17 @@
-"""Nodes and weights for many integrals or sums of a density at once, in logs.
+"""Nodes and weights for many integrals of a density at once, in logs."""
 
-A `Height` gives the log-integrand of chosen integrals at chosen points.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 from numpy.polynomial import legendre
 
 from thetahat.arrays import Floats, Ints
-
-# (which integrals (m,), points (m, k)) -> log-integrand (m, k), -inf where it is undefined
-Height: TypeAlias = Callable[[Ints, Floats], Floats]
+from thetahat.families.peaks import NEGLIGIBLE, Height, Peaks
 
 _ORDER = 17
 _STEPS = np.array([1.0, 2, 3, 4.5, 7, 12, 20, 40, 100, 300, 700])
 _BREAKS = np.concatenate([-_STEPS[::-1], [0], _STEPS])
-_NEGLIGIBLE = 50.0
 _MAX_DEPTH = 48
 _MAX_OPEN_PANELS = 256  # for each integral; an integrand noisier than the tolerance never settles
 
@@ -29,39 +21,11 @@ def _lobatto() -> tuple[Floats, Floats, Floats]:
     """Nodes, weights, and the map from values to Legendre coefficients. The ends are nodes, so
     a panel cannot miss an edge of the support."""
     last = legendre.Legendre.basis(_ORDER - 1)
-    inner = last.deriv().roots()
+    inner = last.deriv().roots().astype(float)
     inner -= last.deriv()(inner) / last.deriv(2)(inner)
     nodes = np.concatenate([[-1], inner, [1]])
     weights = 2 / (_ORDER * (_ORDER - 1) * last(nodes) ** 2)
     return nodes, weights, np.linalg.inv(legendre.legvander(nodes, _ORDER - 1)).T
-
-
-def locate(height: Height, guesses: Floats, whole: bool = False) -> tuple[Floats, Floats]:
-    """Each integrand's peak and a width over which it changes little, zooming in from the best guess."""
-    grid = np.sort(guesses, axis=1)
-    peak, width = np.empty(len(grid)), np.empty(len(grid))
-    pending = np.arange(len(grid))
-    for _ in range(60):
-        heights = height(pending, grid)
-        rows = np.arange(len(grid))
-        top = grid[rows, heights.argmax(axis=1)]
-        before = np.maximum((grid < top[:, None]).sum(axis=1) - 1, 0)
-        after = np.minimum((grid <= top[:, None]).sum(axis=1), grid.shape[1] - 1)
-        left, right = grid[rows, before], grid[rows, after]
-        peak[pending], width[pending] = top, np.maximum(np.maximum(right - top, top - left), 1e-300)
-        drops = heights.max(axis=1) - np.stack([heights[rows, before], heights[rows, after]])
-        # A side where the support ends says nothing about the width.
-        resolved = (np.where(np.isinf(drops), drops.min(axis=0), drops) < 2).all(axis=0)
-        going = (
-            ~resolved & np.isfinite(heights.max(axis=1)) & (right - left > (2 if whole else 1e-15 * abs(top)))
-        )
-        if not going.any():
-            break
-        pending, top, left, right = pending[going], top[going, None], left[going, None], right[going, None]
-        fractions = np.array([1, 0.5, 0.25, 0.1, 0.01])
-        grid = np.hstack([top + (left - top) * fractions, top, top + (right - top) * fractions[::-1]])
-        grid = np.round(grid) if whole else grid
-    return peak, width
 
 
 @dataclass
@@ -130,25 +94,29 @@ def find_cell(owners: Ints, masses: Floats, owner: Ints, levels: Floats) -> tupl
     return np.minimum(first[owner] + cell, len(owners) - 1), np.where(upper, beyond, 1 - beyond)
 
 
-def panels(
-    height: Height, low: Floats, high: Floats, peak: Floats, width: Floats, tails: bool = False
-) -> Panels:
+def panels(height: Height, low: Floats, high: Floats, peaks: Peaks, tails: bool = False) -> Panels:
     """Adaptive panels from low to high. With `tails`, far tails get relative accuracy too."""
     nodes, weights, to_legendre = _lobatto()
-    anchor = np.clip(peak, low, high)
-    width = np.minimum(width, high - low)
+    anchor = np.clip(peaks.place, low, high)
+    width = np.minimum(peaks.width, high - low)
+    if len(tail := np.flatnonzero((anchor != peaks.place) & (width > 0))):
+        # Far from its peak an integrand can fall much faster than the peak's width suggests.
+        steps = (np.sign(anchor - peaks.place) * width)[tail, None] * np.array([0, 1e-3])
+        drop = -np.diff(height(tail, anchor[tail, None] + steps))[:, 0]
+        width[tail] /= np.where(np.isfinite(drop), np.maximum(250 * drop, 1), 1)
 
     def stretched(owner: Ints, v: Floats) -> Floats:
         t = np.clip(
             anchor[owner, None] + width[owner, None] * np.sinh(v), low[owner, None], high[owner, None]
         )
-        return height(owner, t) + np.log(np.cosh(v))  # type: ignore[no-any-return]
+        return height(owner, t) + np.log(np.cosh(v))
 
     limits = [np.arcsinh((end - anchor) / width)[:, None] for end in (low, high)]
-    breaks = np.clip(_BREAKS, *limits)
+    others = np.arcsinh((peaks.others - anchor[:, None]) / width[:, None])
+    breaks = np.clip(np.sort(np.hstack([np.tile(_BREAKS, (len(low), 1)), others]), axis=1), *limits)
     at_breaks = stretched(np.arange(len(low)), breaks)
     top = at_breaks.max(axis=1)
-    matters = np.maximum(at_breaks[:, :-1], at_breaks[:, 1:]) > top[:, None] - _NEGLIGIBLE * (1 + tails)
+    matters = np.maximum(at_breaks[:, :-1], at_breaks[:, 1:]) > top[:, None] - NEGLIGIBLE * (1 + tails)
     owner, column = np.nonzero(matters & (breaks[:, 1:] > breaks[:, :-1]))
     start, stop = breaks[owner, column], breaks[owner, column + 1]
     finished, total = [], np.zeros(len(low))
@@ -172,38 +140,3 @@ def panels(
         )
     owner, start, stop, values = (np.concatenate(parts) for parts in zip(*finished, strict=True))
     return Panels(owner, start, stop, values, anchor, width, top + np.log(width))
-
-
-@cache
-def _cell_edges() -> Floats:
-    """Offsets from a peak: every whole number at first, then ever wider odd-sized cells."""
-    edges = list(range(16384))
-    while edges[-1] < 2**52:
-        edges.append(edges[-1] + edges[-1] // 2000 * 2 + 1)
-    return np.array(edges, float)
-
-
-def cells(height: Height, low: Floats, high: Floats, peak: Floats) -> tuple[Ints, Floats, Floats, Floats]:
-    """Cells that cover the whole numbers from low to high, outward from the peak until they stop mattering.
-
-    Returns each cell's sum, its middle, its size and its log-mass.
-    """
-    edges, anchor = _cell_edges(), np.clip(peak, low, high)
-    top = height(np.arange(len(low)), anchor[:, None])[:, 0]
-    found = []
-    for side, origin, room in ((1, anchor, high - anchor + 1), (-1, anchor - 1, anchor - low)):
-        owner, first, count = np.flatnonzero(room > 0), 0, 32
-        while len(owner) and first < len(edges) - 1:
-            bounds = np.minimum(edges[first : first + count + 1], room[owner, None])
-            sizes = np.diff(bounds, axis=1)
-            middles = origin[owner, None] + side * (bounds[:, :-1] + np.floor(np.maximum(sizes - 1, 0) / 2))
-            masses = np.where(sizes > 0, height(owner, middles) + np.log(sizes), -np.inf)
-            row, column = np.nonzero(masses > -np.inf)
-            found.append((owner[row], middles[row, column], sizes[row, column], masses[row, column]))
-            top[owner] = np.maximum(top[owner], masses.max(axis=1))
-            going = masses[:, masses.shape[1] // 2 :].max(axis=1) > top[owner] - _NEGLIGIBLE
-            owner, first, count = owner[going], first + count, min(2 * count, 4096)
-    if not found:
-        return np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0)
-    owner, middles, sizes, masses = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    return owner, middles, sizes, masses

@@ -1,12 +1,15 @@
 """Student's t: proportional to (1 + z^2 / df)^(-(df + 1) / 2), with z = (x - loc) / scale."""
 
+import math
+from functools import cache
+
 import numpy as np
 
-from thetahat.arrays import Value
+from thetahat.arrays import Floats, Value
 from thetahat.calculus.stable import HALF_LOG_2PI, log1p_ratio, stirling_error
 from thetahat.families.base import Family
+from thetahat.families.density import Density, X, density_of, parameter_symbols
 from thetahat.families.domains import positive, real
-from thetahat.families.incomplete import log_beta_below
 from thetahat.families.sample import Sample
 
 
@@ -16,9 +19,20 @@ def logpdf(x: Value, loc: Value, scale: Value, df: Value) -> Value:
     return constant - np.log(scale) - HALF_LOG_2PI - (df + 1) / 2 * np.log1p(((x - loc) / scale) ** 2 / df)
 
 
+def _exact_mass(low: Floats, high: Floats, df: Floats) -> Floats:
+    from scipy.special import stdtr
+
+    tail = stdtr(df, -abs(high))
+    return np.where(high < 0, np.log(tail), np.log1p(-tail))
+
+
+@cache
+def _standard() -> Density:
+    return density_of(logpdf(X, 0.0, 1.0, *parameter_symbols(1)), 1, real, _exact_mass)
+
+
 def log_below(z: Value, df: Value) -> Value:
-    # (1 + z / sqrt(df + z^2)) / 2 is Beta(df / 2, df / 2), and its logit is smooth through z = 0.
-    return log_beta_below(df / 2, df / 2, 2 * np.arcsinh(z / np.sqrt(df)))
+    return _standard().log_mass(-math.inf, z, df)
 
 
 def start(sample: Sample) -> Value:

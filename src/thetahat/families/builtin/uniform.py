@@ -28,4 +28,5 @@ FAMILY = Family(
     quantile=lambda q, low, high: low + q * (high - low),
     mean=lambda low, high: (low + high) / 2,
     start=lambda sample: (sample.minimum, sample.maximum),
+    constraint=("low < high", lambda low, high: low < high),
 )

@@ -1,17 +1,18 @@
 """Von Mises, for angles in radians: exp(kappa cos(x - loc)) / (2 pi I0(kappa)).
 
-The density is periodic. The cdf, quantiles and draws use the turn from loc - pi to loc + pi.
+The density is periodic. The cdf, quantiles and draws use the turn from loc - pi to loc + pi,
+and the cdf of any other angle is that of the same direction within it.
 """
 
 import math
-from functools import cache
 
 import numpy as np
 
 from thetahat.arrays import Value
 from thetahat.calculus import primitive
+from thetahat.calculus.stable import seam
 from thetahat.families.base import Family
-from thetahat.families.density import Density, Nodes, X, parameter_symbols
+from thetahat.families.density import Nodes
 from thetahat.families.domains import Domain, positive, real
 from thetahat.families.sample import Sample
 
@@ -22,17 +23,31 @@ def logpdf(x: Value, loc: Value, kappa: Value) -> Value:
     return -2 * kappa * half_sine**2 - np.log(2 * math.pi * primitive("i0e", kappa))
 
 
-@cache
-def one_turn() -> Density:
-    return Density(logpdf(X, 0.0, *parameter_symbols(1)), 1, Domain(-math.pi, math.pi))
+def centred_logpdf(x: Value, kappa: Value) -> Value:
+    return logpdf(x, 0.0, kappa)
+
+
+def _one_turn() -> Family:
+    return ONE_TURN
+
+
+ONE_TURN = Family("one turn", centred_logpdf, Domain(-math.pi, math.pi), {"kappa": positive})
+ONE_TURN.made_by(_one_turn)
+
+
+def from_loc(x: Value, loc: Value) -> Value:
+    """The angle from loc to x, between -pi and pi."""
+    outside = seam((x - loc) ** 2 > math.pi**2 * (1 + 1e-14))
+    turns = np.where(outside, np.floor((x - loc) / (2 * math.pi) + 0.5), 0)
+    return x - loc - 2 * math.pi * turns
 
 
 def quantile(q: Value, loc: Value, kappa: Value) -> Value:
-    return loc + one_turn().quantile_graph(q, kappa)
+    return loc + ONE_TURN.quantile_graph(q, kappa)
 
 
 def nodes(loc: Value, kappa: Value) -> Value:
-    centred = one_turn().whole([kappa], len(kappa))[1]
+    centred = ONE_TURN.expectation_nodes([kappa])
     return Nodes(centred.owner, centred.x + loc[centred.owner], centred.probability)
 
 
@@ -51,8 +66,8 @@ FAMILY = Family(
     logpdf,
     real,
     {"loc": real, "kappa": positive},
-    logcdf=lambda x, loc, kappa: one_turn().log_mass(-math.inf, x - loc, kappa),
-    logsf=lambda x, loc, kappa: one_turn().log_mass(x - loc, math.inf, kappa),
+    logcdf=lambda x, loc, kappa: ONE_TURN.log_tail("below", from_loc(x, loc), kappa),
+    logsf=lambda x, loc, kappa: ONE_TURN.log_tail("above", from_loc(x, loc), kappa),
     quantile=quantile,
     mean=lambda loc, kappa: loc,
     sampler=lambda generator, size, loc, kappa: loc + generator.vonmises(0, kappa, size),

@@ -1,47 +1,22 @@
-"""Families made from other families."""
+"""Finite mixtures of any families."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 from itertools import accumulate, combinations
-from typing import Any
 
 import numpy as np
 
 from thetahat.arrays import Flags, Floats, Value
-from thetahat.calculus import where
+from thetahat.calculus import evaluate, where
 from thetahat.errors import ModelError
-from thetahat.families.base import Family
+from thetahat.families.base import Family, for_regression
+from thetahat.families.composition import depth_over, first_start, joined, user_parts
 from thetahat.families.density import Nodes
-from thetahat.families.domains import Domain, real, unit
+from thetahat.families.domains import Domain, unit
 from thetahat.families.sample import Sample
-from thetahat.families.search import own_starts
 
 MAX_COMPONENTS = 10
-
-
-def _user_parts(family: Family, pick: Callable[..., Sequence[Value]]) -> Any:
-    return tuple((part, lambda *args, its=its: its(*pick(*args))) for part, its in family.written_by_user)
-
-
-def _first_start(family: Family, sample: Sample) -> list[Floats]:
-    return list(own_starts(family, sample)[:, 0].T)
-
-
-def _joined(parts: Sequence[tuple[Nodes, Floats]]) -> Nodes:
-    return Nodes(
-        np.concatenate([nodes.owner for nodes, _ in parts]),
-        np.concatenate([nodes.x for nodes, _ in parts]),
-        np.concatenate([nodes.probability * share[nodes.owner] for nodes, share in parts]),
-    )
-
-
-def _with_extra(base: Family, name: str, domain: Domain) -> tuple[dict[str, Domain], Callable[..., Any]]:
-    """The base's parameters and one more, and a function that splits arguments into those two."""
-    if name in base.arguments:
-        raise ModelError(f"{base.name} already has a parameter called {name}.")
-    size = len(base.parameters)
-    return {**base.parameters, name: domain}, lambda args: ([*args[:size], *args[size + 1 :]], args[size])
 
 
 class _Mixture:
@@ -70,6 +45,11 @@ class _Mixture:
 
         return blended
 
+    def is_valid(self, *args: Value) -> Value:
+        parts = self.split(args)
+        own_rules = [part.constraint[1](*own) for part, own, _ in parts if part.constraint]
+        return reduce(np.logical_and, own_rules, parts[-1][2] >= 0)
+
     def mean(self, *args: Value) -> Value:
         return sum(weight * part.mean_graph(*own) for part, own, weight in self.split(args))
 
@@ -81,7 +61,7 @@ class _Mixture:
         return result
 
     def nodes(self, *args: Floats) -> Nodes:
-        return _joined([(part.expectation_nodes(own), weight) for part, own, weight in self.split(args)])
+        return joined([(part.expectation_nodes(own), weight) for part, own, weight in self.split(args)])
 
     def start(self, sample: Sample) -> list[tuple[Floats, ...]]:
         """Several ways to deal the rows out to the components: by rank, and by distance from the middle."""
@@ -107,7 +87,7 @@ class _Mixture:
                 stand_in = np.where(inside, y, -np.inf).max(axis=1, keepdims=True)
                 # A little of every row keeps a component from starting on tied values.
                 share = inside * np.where(label == k, 1, 0.002)
-                values += _first_start(
+                values += first_start(
                     part,
                     Sample(np.where(inside, y, stand_in), sample.weights, sample.trials).reweighted(share),
                 )
@@ -116,23 +96,23 @@ class _Mixture:
         return starts
 
     def _middles_and_spreads(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """(batch, components) each: locations, interquartile ranges (0 for counts) and weights."""
         known = [np.full(len(values), 1000.0)]  # any number of trials orders binomials alike
-        parts = self.split([*values.T, *known])
-        levels = np.array([[0.25], [0.5], [0.75]])
-        quartiles = np.array([part.quantiles(levels, own) for part, own, _ in parts])
-        located = [
-            part.compute(lambda x, *args, part=part: part.mean(*args), 0, own)
-            if part.support.discrete and part.mean
-            else middle
-            for (part, own, _), middle in zip(parts, quartiles[:, 1], strict=True)
-        ]
-        return (
-            np.array(located).T,
-            (quartiles[:, 2] - quartiles[:, 0]).T,
-            np.array([part[2] for part in parts]).T,
-        )
+        rows = []
+        for part, own, weight in self.split([*values.T, *known]):
+            if part.support.discrete:  # medians of counts tie
+                low = middle = high = evaluate([part.mean_graph(*part.symbols)], part.symbols, own)[0]
+            else:
+                low, middle, high = part.quantiles(np.array([[0.25], [0.5], [0.75]]), own)
+            rows.append([middle, high - low, weight])
+        middles, spreads, weights = np.transpose(rows, (1, 2, 0))
+        return middles, spreads, weights
 
     def canonical(self, values: Floats) -> Floats:
+        values = values.copy()
+        for part, first_own, end in zip(self.components, self.ends, self.ends[1:], strict=False):
+            if part.canonical:
+                values[:, first_own:end] = part.canonical(values[:, first_own:end])
         middles, _, weights = self._middles_and_spreads(values)
         order = np.tile(np.arange(len(self.components)), (len(values), 1))
         for kind in set(self.components):
@@ -152,13 +132,22 @@ class _Mixture:
             sample.y.shape[1] if sample.weights is None else sample.weights.sum(axis=1, keepdims=True)
         )
         relative = spreads / spreads.max(axis=1, keepdims=True)
-        return ~(((rows > 6) | (relative > 0.1)) & ((rows > 12) | (relative > 0.02)) & (relative > 1e-9)).all(
-            axis=1
-        )  # type: ignore[no-any-return]
+        sound = ((rows > 6) | (relative > 0.1)) & ((rows > 12) | (relative > 0.02)) & (relative > 1e-9)
+        return ~sound.all(axis=1)  # type: ignore[no-any-return]
+
+
+def _components_of(family: Family) -> tuple[Family, ...]:
+    return family.origin[1] if family.origin and family.origin[0] is mixture_of else ()
 
 
 @lru_cache(maxsize=64)
 def mixture_of(*components: Family) -> Family:
+    if any(map(_components_of, components)):  # a mixture of mixtures is one mixture
+        return mixture_of(*[inner for part in components for inner in _components_of(part) or [part]])
+    if any(part.has_atom for part in components):
+        raise ModelError(
+            "A mixture cannot weigh a probability at 0 against a density. Write zero_inflated(mixture(...))."
+        )
     if not 2 <= len(components) <= MAX_COMPONENTS:
         raise ModelError(f"A mixture takes 2 to {MAX_COMPONENTS} components, not {len(components)}.")
     supports = [part.support for part in components]
@@ -174,7 +163,13 @@ def mixture_of(*components: Family) -> Family:
         for k, part in enumerate(components, 1)
         for name, domain in part.parameters.items()
     }
+    parameters |= {f"weight{k}": unit for k in range(1, len(components))}
     blend = _Mixture(components)
+    if len(parameters) < blend.size:
+        raise ModelError(
+            "Two of the mixture's parameters would get the same name. Rename any that is called weight or "
+            "ends in a digit."
+        )
 
     def logpdf(part: Family, x: Value, *own: Value) -> Value:
         if part.start and part.support == whole and not part.multimodal:
@@ -182,11 +177,12 @@ def mixture_of(*components: Family) -> Family:
         value = part.log_density(x, *own)
         return where(value == value, value, -math.inf)  # undefined past an end that moves
 
+    rules = dict.fromkeys(part.constraint[0] for part in components if part.constraint)
     return Family(
         f"mixture({', '.join(part.name for part in components)})",
         blend.blend(logpdf),
         whole,
-        parameters | {f"weight{k}": unit for k in range(1, len(components))},
+        parameters,
         max(part.known for part in components),
         logcdf=blend.blend(lambda part, *args: part.log_tail("below", *args)),
         logsf=blend.blend(lambda part, *args: part.log_tail("above", *args)),
@@ -198,109 +194,13 @@ def mixture_of(*components: Family) -> Family:
         canonical=blend.canonical,
         spurious=None if whole.discrete else blend.spurious,
         multimodal=True,
+        constraint=(" and ".join(["weights that sum to at most 1", *rules]), blend.is_valid),
+        depth=depth_over(*components),
         written_by_user=sum(
             (
-                _user_parts(part, lambda *args, k=k: blend.split(args)[k][1])
+                user_parts(part, lambda *args, k=k: blend.split(args)[k][1])
                 for k, part in enumerate(components)
             ),
             (),
         ),
-    )
-
-
-@lru_cache(maxsize=64)
-def zero_inflated_of(base: Family) -> Family:
-    if base.support.low != 0:
-        raise ModelError(
-            f"zero_inflated needs a family of counts or positive values, and {base.name} is neither."
-        )
-    parameters, split = _with_extra(base, "zero", unit)
-    discrete = base.support.discrete
-
-    def logpdf(x: Value, *args: Value) -> Value:
-        own, zero = split(args)
-        rest = np.log1p(-zero) + base.logpdf(x, *own)
-        return where(x == 0, np.logaddexp(np.log(zero), rest) if discrete else np.log(zero), rest)
-
-    def logcdf(x: Value, *args: Value) -> Value:
-        own, zero = split(args)
-        return np.logaddexp(np.log(zero), np.log1p(-zero) + base.log_tail("below", x, *own))
-
-    def quantile(q: Value, *args: Value) -> Value:
-        own, zero = split(args)
-        return where(q <= zero, 0, base.quantile_graph(np.maximum((q - zero) / (1 - zero), 1e-300), *own))
-
-    def sampler(generator: np.random.Generator, size: tuple[int, ...], *args: Value) -> Value:
-        own, zero = split(args)
-        return np.where(generator.random(size) < zero, 0, base.draw(generator, size, own))
-
-    def nodes(*args: Floats) -> Nodes:
-        own, zero = split(args)
-        at_zero = Nodes(np.arange(len(zero)), np.zeros(len(zero)), np.ones(len(zero)))
-        return _joined([(base.expectation_nodes(own), 1 - zero), (at_zero, zero)])
-
-    def start(sample: Sample) -> tuple[Floats, ...]:
-        zeros = np.clip(sample.mean(lambda y: 1.0 * (y == 0)), 0.02, 0.98)
-        if discrete:
-            return *_first_start(base, sample.reweighted(np.where(sample.y == 0, 0.5, 1))), zeros / 2
-        rest = Sample(np.where(sample.y > 0, sample.y, sample.maximum[:, None]), sample.weights)
-        return *_first_start(base, rest.reweighted(sample.y > 0)), zeros
-
-    return Family(
-        f"zero_inflated({base.name})",
-        logpdf,
-        Domain(0.0, base.support.high, closed=True, discrete=discrete),
-        parameters,
-        base.known,
-        logcdf=logcdf,
-        logsf=lambda x, *args: np.log1p(-split(args)[1]) + base.log_tail("above", x, *split(args)[0]),
-        quantile=quantile,
-        mean=lambda *args: (1 - split(args)[1]) * base.mean_graph(*split(args)[0]),
-        sampler=sampler,
-        start=start,
-        regression=lambda: zero_inflated_of(for_regression(base)),
-        nodes=nodes,
-        written_by_user=_user_parts(base, lambda *args: split(args)[0]),
-    )
-
-
-@lru_cache(maxsize=64)
-def shifted_of(base: Family) -> Family:
-    if base.support.discrete or base.support.low != 0:
-        raise ModelError(f"shifted needs a continuous family that starts at 0, and {base.name} is not one.")
-    parameters, split = _with_extra(base, "shift", real)
-
-    def moved(formula: Callable[..., Value]) -> Callable[..., Value]:
-        return lambda x, *args: formula(x - split(args)[1], *split(args)[0])
-
-    def nodes(*args: Floats) -> Nodes:
-        own, shift = split(args)
-        plain = base.expectation_nodes(own)
-        return Nodes(plain.owner, plain.x + shift[plain.owner], plain.probability)
-
-    def start(sample: Sample) -> list[tuple[Floats, ...]]:
-        shifts = [sample.minimum - gap * sample.median_and_spread()[1] for gap in (0.5, 0.05, 5)]
-        return [(*_first_start(base, Sample(sample.y - at[:, None], sample.weights)), at) for at in shifts]
-
-    return Family(
-        f"shifted({base.name})",
-        moved(base.log_density),
-        real,
-        parameters,
-        base.known,
-        logcdf=moved(lambda *args: base.log_tail("below", *args)),
-        logsf=moved(lambda *args: base.log_tail("above", *args)),
-        quantile=lambda q, *args: split(args)[1] + base.quantile_graph(q, *split(args)[0]),
-        mean=lambda *args: split(args)[1] + base.mean_graph(*split(args)[0]),
-        sampler=lambda generator, size, *args: split(args)[1] + base.draw(generator, size, split(args)[0]),
-        start=start,
-        regression=lambda: shifted_of(for_regression(base)),
-        nodes=nodes,
-        below_data=("shift",),
-        multimodal=True,
-        written_by_user=_user_parts(base, lambda *args: split(args)[0]),
-    )
-
-
-def for_regression(family: Family) -> Family:
-    return family.regression() if family.regression else family
+    ).made_by(mixture_of, *components)
