@@ -9,27 +9,40 @@ from typing import TYPE_CHECKING, Any
 from thetahat.errors import DataError, FitWarning, ModelError
 
 if TYPE_CHECKING:
-    from thetahat import families
+    from thetahat import families, tomography
     from thetahat._api.batches import Fits, fit_many
+    from thetahat._api.comparing import compare, rank
+    from thetahat._api.estimates import Estimate
     from thetahat._api.fitting import fit, maximize
+    from thetahat._api.resampled import Bootstrap
     from thetahat._api.result import Fit
+    from thetahat.diagnostics.maxima import Finding
     from thetahat.families import Distribution, Family
     from thetahat.families.domains import between, counts, nonnegative, positive, real, unit
     from thetahat.families.names import mixture, shifted, zero_inflated
     from thetahat.families.rewriting import family
+    from thetahat.inference.hypotheses import Test
+    from thetahat.inference.intervals import Interval
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "DataError", "Distribution", "Family", "Fit", "FitWarning", "Fits", "ModelError", "between", "counts",
-    "families", "family", "fit", "fit_many", "maximize", "mixture", "nonnegative", "positive", "real",
-    "shifted", "unit", "zero_inflated",
+    "Bootstrap", "DataError", "Distribution", "Estimate", "Family", "Finding", "Fit", "FitWarning", "Fits",
+    "Interval", "ModelError", "Test", "between", "compare", "counts", "families", "family", "fit", "fit_many",
+    "maximize", "mixture", "nonnegative", "positive", "rank", "real", "shifted", "tomography", "unit",
+    "zero_inflated",
 ]  # fmt: skip
 
 _HOMES = {
     "_api.batches": ("Fits", "fit_many"),
     "_api.fitting": ("fit", "maximize"),
+    "_api.comparing": ("compare", "rank"),
+    "_api.estimates": ("Estimate",),
+    "_api.resampled": ("Bootstrap",),
     "_api.result": ("Fit",),
+    "diagnostics.maxima": ("Finding",),
+    "inference.hypotheses": ("Test",),
+    "inference.intervals": ("Interval",),
     "families": ("Distribution", "Family"),
     "families.domains": ("between", "counts", "nonnegative", "positive", "real", "unit"),
     "families.names": ("mixture", "shifted", "zero_inflated"),
@@ -38,8 +51,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "families":
-        return importlib.import_module("thetahat.families")
+    if name in ("families", "tomography"):
+        return importlib.import_module(f"thetahat.{name}")
     for module, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(importlib.import_module(f"thetahat.{module}"), name)

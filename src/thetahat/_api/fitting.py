@@ -2,20 +2,27 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from thetahat._api.result import Fit
+from thetahat.arrays import Ints
 from thetahat.errors import DataError, FitWarning, ModelError
 from thetahat.families import Family, resolve
 from thetahat.families.domains import Domain
-from thetahat.inference.curvature import examine
+from thetahat.inference.estimation import INFORMATION, Estimation, Estimator, named
+from thetahat.inference.sandwich import HETEROSKEDASTIC
 from thetahat.model.assembly import Options, assemble
 from thetahat.model.maximum import find_maximum
 from thetahat.model.refusals import check_result, check_user_density
 from thetahat.model.simulation import scheme_named
-from thetahat.solver import Solution, Status
+from thetahat.model.tables import Rows, same_length
+from thetahat.resampling.chunks import checked_count
+
+_PLAIN = Estimator()
 
 
 def by_name(keyword: str, values: Any, numeric: bool = False) -> dict[str, Any]:
@@ -35,11 +42,41 @@ def model_options(vary: Any, link: Any, fixed: Any, start: Any, *by_row: Any) ->
 
 
 def _warned(result: Fit) -> Fit:
-    if result.findings:
-        first = result.findings[0]
-        more = f" See fit.findings for {len(result.findings) - 1} more." if len(result.findings) > 1 else ""
-        warnings.warn(f"[{first.code}] {first.message}{more}", FitWarning, stacklevel=3)
+    if findings := result._irregularities:
+        more = f" See fit.findings for {len(findings) - 1} more." if len(findings) > 1 else ""
+        warnings.warn(f"[{findings[0].code}] {findings[0].message}{more}", FitWarning, stacklevel=3)
     return result
+
+
+def _clusters(rows: Rows, length: int, source: Any) -> Ints:
+    """Each fitted row's cluster, counted from 0."""
+    labels = rows.table.groups(source)[0]
+    same_length({"the data": range(length) if rows.kept is None else rows.kept, "cluster": labels})  # type: ignore[dict-item]
+    labels = rows.select(labels)
+    rows.refuse(labels < 0, "Every row needs a cluster", {"cluster": np.nan}, "Fill it in, or drop that row.")
+    distinct, clusters = np.unique(labels, return_inverse=True)
+    if len(distinct) < 2:
+        raise DataError(
+            "All rows are in one cluster, so nothing shows how clusters vary. At least two are needed."
+        )
+    return clusters
+
+
+def _estimator(
+    cov: str | None, cluster: Any, correlation: str | None, bias: str | None, weights: Any
+) -> Estimator:
+    """What the keywords ask for, as yet without the clusters."""
+    kind = named("cov=", cov or ("observed" if cluster is None else "HC0"), (*INFORMATION, *HETEROSKEDASTIC))
+    correlation = correlation and named("correlation=", correlation, ("exchangeable", "ar1", "independence"))
+    if cluster is not None and kind not in ("HC0", "HC1"):
+        raise ModelError(f"cluster= goes with cov='HC0' (the default) or 'HC1', not {kind!r}.")
+    if correlation and cluster is None:
+        raise ModelError("correlation= needs cluster=, to say which rows belong together.")
+    if correlation == "independence":
+        correlation = None
+    if correlation and (bias or weights is not None):
+        raise ModelError("correlation= cannot be combined with bias= or weights=. Use cluster= alone.")
+    return Estimator(kind, None, correlation, bias and named("bias=", bias, ("firth",)))
 
 
 def fit(
@@ -58,6 +95,11 @@ def fit(
     upper: Any = None,
     truncated: tuple[Any, Any] | None = None,
     censoring: str | None = None,
+    cov: str | None = None,
+    cluster: Any = None,
+    correlation: str | None = None,
+    bias: str | None = None,
+    seed: int = 0,
 ) -> Fit:
     """Fit a family to data by maximum likelihood.
 
@@ -78,16 +120,31 @@ def fit(
         (low, high): a row was seen only because low < y <= high.
     censoring
         "type1", "type2" or "random": the scheme to simulate, if not the one that the data suggest.
+    cov, cluster, correlation
+        The covariance: "observed" (default), "expected", "opg", or a sandwich, "HC0" to "HC3". `cluster`
+        names a column of groups; with an "exchangeable" or "ar1" `correlation` the fit is by GEE.
+    bias
+        "firth" for bias-reduced estimates, which are finite under separation.
+    seed
+        For all that is later simulated from the fit.
     """
     options = model_options(vary, link, fixed, start, weights, offset, trials, event, upper, truncated)
     options.censoring = censoring and scheme_named(censoring)
-    given = options.start
+    given, estimator = options.start, _PLAIN
+    if cov or cluster is not None or correlation or bias:
+        estimator = _estimator(cov, cluster, correlation, bias, weights)
+        options.whole_weights = estimator.cov not in HETEROSKEDASTIC
     with np.errstate(all="ignore"):
-        model, _ = assemble(resolve(family), data, formula, options)
+        model, rows = assemble(resolve(family), data, formula, options)
+        groups = partial(_clusters, rows, model.rows)
+        if cluster is not None:
+            estimator = replace(estimator, clusters=groups(cluster))
         check_user_density(model, given)
         solution = find_maximum(model, given)
         check_result(model, solution)
-        result = Fit(model, solution, examine(model, solution))
+        result = Fit(
+            Estimation(model, solution, estimator), seed and checked_count("seed", seed, 0, 2**64), groups
+        )
     return _warned(result)
 
 
@@ -104,5 +161,5 @@ def maximize(
     with np.errstate(all="ignore"):
         model = FunctionModel(loglik, given, by_name("domains", domains))
         solution = find_maximum(model, given)
-        result = Fit(model, solution, examine(model, solution))
+        result = Fit(Estimation(model, solution, _PLAIN), 0)
     return _warned(result)

@@ -8,6 +8,7 @@ from thetahat.arrays import Floats
 from thetahat.calculus.program import FIRST
 from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, UPPER, WEIGHT
 from thetahat.model.rows import EXACT, FamilyModel
+from thetahat.model.simulation import one_row_each
 
 _DATA = ("y", UPPER.data, WEIGHT.data, SEEN_ABOVE.data, SEEN_UP_TO.data)
 _ROWS = 600
@@ -58,3 +59,9 @@ def imitation(model: FamilyModel, truth: FamilyModel, point: Floats) -> tuple[Fa
         return None
     best = truth.family.compute(truth.family.logpdf, x, list(arguments[:, owner]))
     return model.take(rows[owner]).with_columns({"y": x, WEIGHT.data: weights}), float((weights * best).sum())
+
+
+def on_responses_of(model: FamilyModel, simulated: FamilyModel) -> FamilyModel:
+    """`model` on data that were simulated from another model of the same rows."""
+    responses = {name: column for name, column in simulated.columns.items() if name in _DATA[:2]}
+    return one_row_each(model).with_columns(responses, kinds=simulated.kinds)

@@ -109,9 +109,11 @@ def _argument_graphs(model: FamilyModel, parameters: Mapping[str, Node], at: Any
     """The family's arguments at one new row, as graphs in the parameters."""
     if at is None and not (
         model.layout.is_plain
-        or all(not terms.variables for terms in model.origin.terms.values())
-        and not any(map(_covariates, model.layout.arguments))
-        and model.origin.offset is None
+        or (
+            all(not terms.variables for terms in model.origin.terms.values())
+            and not any(map(_covariates, model.layout.arguments))
+            and model.origin.offset is None
+        )
     ):
         raise ModelError(
             "This model has covariates, so say where: pass at={'x': value, ...} or a frame of one row."

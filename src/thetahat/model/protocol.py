@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import Any, Protocol, TypeGuard
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from thetahat.arrays import Flags, Floats, Ints
 from thetahat.calculus import Node
 from thetahat.families.domains import Domain
+from thetahat.native.threads import slices
 from thetahat.solver import Jets
+
+_ROWS_AT_ONCE = 4096
 
 
 class Objective(Protocol):
@@ -45,21 +49,50 @@ class RowDerivatives:
     designs: list[Floats]  # for each predictor, (its coordinates, rows)
     places: list[slice]  # for each predictor, its coordinates
 
-    def scores(self) -> Floats:
-        """(coordinates, rows)"""
-        scores = np.empty((sum(len(design) for design in self.designs), len(self.values)))
-        for first, design, place in zip(self.first, self.designs, self.places, strict=True):
-            scores[place] = design * first
-        return scores
+    @property
+    def size(self) -> int:
+        return sum(len(design) for design in self.designs)
+
+    def only(self, predictors: Sequence[int]) -> "RowDerivatives":
+        """The derivatives in some of the predictors, with the coordinates numbered afresh."""
+        designs, picked = [self.designs[j] for j in predictors], list(predictors)
+        edges = accumulate(map(len, designs), initial=0)
+        places = [slice(start, stop) for start, stop in pairwise(edges)]
+        return RowDerivatives(
+            self.values, self.first[picked], self.second[np.ix_(picked, picked)], designs, places
+        )
+
+    def along(self, directions: Floats) -> Floats:
+        """(predictors, directions, rows): how each predictor moves along (directions, coordinates)."""
+        pairs = zip(self.designs, self.places, strict=True)
+        return np.array([directions[:, place] @ design for design, place in pairs])
+
+    def by_group(self, by_row: Floats, groups: Ints) -> Floats:
+        """(coordinates, groups): each group's sum of a (predictors, rows) array, in coordinates."""
+        pairs = zip(self.designs, by_row, strict=True)
+        return np.array(
+            [np.bincount(groups, column * values) for design, values in pairs for column in design]
+        )
 
     def total(self, by_row: Floats) -> Floats:
-        """The sum over rows of a (predictors, predictors, rows) array, as a matrix in coordinates."""
-        size = sum(len(design) for design in self.designs)
-        total = np.empty((size, size))
-        for j, (left, here) in enumerate(zip(self.designs, self.places, strict=True)):
-            for k, (right, there) in enumerate(zip(self.designs, self.places, strict=True)):
-                total[here, there] = (left * by_row[j, k]) @ right.T
-        return total
+        """The sum over rows of a symmetric (predictors, predictors, rows) array, as a matrix in coordinates."""
+        total = np.zeros((self.size, self.size))
+        for span in slices(len(self.values), _ROWS_AT_ONCE):
+            for j, k in combinations_with_replacement(range(len(self.designs)), 2):
+                left, right = self.designs[j][:, span], self.designs[k][:, span]
+                total[self.places[j], self.places[k]] += (left * by_row[j, k, span]) @ right.T
+        return np.triu(total) + np.triu(total, 1).T
+
+    def predictor_covariances(self, cov: Floats) -> Floats:
+        """(predictors, predictors, rows), from the covariance of the coordinates."""
+        result = np.empty(self.second.shape)
+        for span in slices(len(self.values), _ROWS_AT_ONCE):
+            for j, k in combinations_with_replacement(range(len(self.designs)), 2):
+                moved = cov[self.places[j], self.places[k]] @ self.designs[k][:, span]
+                result[j, k, span] = result[k, j, span] = np.einsum(
+                    "cr,cr->r", self.designs[j][:, span], moved
+                )
+        return result
 
 
 class Model(Protocol):

@@ -8,7 +8,7 @@ from typing import Any
 _WIDTH = 88
 
 
-def _number(value: float | None, digits: int = 5) -> str:
+def number(value: float | None, digits: int = 5) -> str:
     if value is None or math.isnan(value):
         return "-"
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 and value < math.inf else f"{value:.{digits}g}"
@@ -35,24 +35,37 @@ def _paragraph(text: str) -> list[str]:
     return ["", *textwrap.wrap(text, _WIDTH, subsequent_indent="  ")]
 
 
+def estimate_rows(values: Mapping[str, float], intervals: Mapping[str, Any], level: float) -> list[list[str]]:
+    """The table of estimates, header first, as text and HTML both show it."""
+    percent = f"{100 * level:g}%"
+    rows = [["", "estimate", "std. error", f"{percent} low", f"{percent} high", "method"]]
+    for name, value in values.items():
+        interval = intervals[name]
+        error = interval["se"] if interval["se"] > 0 else (interval["high"] - interval["low"]) / 4
+        ends = [number(end, _digits(value, error)) for end in (value, interval["low"], interval["high"])]
+        rows.append([name, ends[0], number(interval["se"], 4), *ends[1:], interval["method"]])
+    return rows
+
+
+def remarks(notes: Sequence[str], findings: Sequence[Mapping[str, Any]]) -> list[str]:
+    texts = [*notes, *[f"[{finding['code']}] {finding['message']}" for finding in findings]]
+    return [line for text in texts if text for line in _paragraph(text)]
+
+
+def estimate_text(record: Mapping[str, Any]) -> str:
+    name, interval = record["name"], record["interval"]
+    rows = estimate_rows({name: record["value"]}, {name: interval}, interval["level"])
+    return "\n".join(columns(rows, left=(0, 5)) + remarks([interval["note"]], record["findings"]))
+
+
 def fit_text(record: Mapping[str, Any]) -> str:
     title, *details = record["model"]
     lines = [title + (f", n = {record['n']:,}" if math.isfinite(record["n"]) else ""), *details, ""]
-    percent = f"{100 * record['level']:g}%"
-    rows = [["", "estimate", "std. error", f"{percent} low", f"{percent} high", "method"]]
-    for name, value in record["params"].items():
-        error, interval = record["se"][name], record["intervals"][name]
-        ends = [_number(end, _digits(value, error)) for end in (value, interval["low"], interval["high"])]
-        rows.append([name, ends[0], _number(error, 4), *ends[1:], interval["method"]])
-    lines += columns(rows, left=(0, 5))
+    lines += columns(estimate_rows(record["params"], record["intervals"], record["level"]), left=(0, 5))
     measures = [
         f"{label} {record[key]:.2f}"
         for label, key in (("log-likelihood", "loglik"), ("AIC", "aic"), ("BIC", "bic"))
         if math.isfinite(record[key])
     ]
     lines += ["", ", ".join(measures)] if measures else []
-    for note in record["notes"]:
-        lines += _paragraph(note)
-    for finding in record["findings"]:
-        lines += _paragraph(f"[{finding['code']}] {finding['message']}")
-    return "\n".join(lines)
+    return "\n".join(lines + remarks(record["notes"], record["findings"]))

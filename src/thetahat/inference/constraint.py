@@ -1,0 +1,187 @@
+"""The maximum with some quantities held at given values.
+
+Each quantity takes the place of one coordinate, its pivot, which is then solved for. What remains is
+an ordinary objective in fewer coordinates, so the one solver climbs it, corners and all.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thetahat.arrays import Flags, Floats, Ints
+from thetahat.inference.quantity import Quantity
+from thetahat.model.maximum import climb
+from thetahat.model.protocol import Model
+from thetahat.solver import Jets
+
+
+@dataclass
+class Held:
+    """Constrained maxima. A value is -inf where no point was found that meets the constraints."""
+
+    points: Floats
+    values: Floats
+    settled: Flags
+
+
+def _solve(matrices: Floats, right: Floats) -> Floats:
+    """Like np.linalg.solve, but a singular problem spoils no other."""
+    if matrices.shape[1] == 1:
+        return right / matrices
+    usable = abs(np.linalg.det(matrices))[:, None, None] > 0
+    return np.where(
+        usable, np.linalg.solve(np.where(usable, matrices, np.eye(matrices.shape[1])), right), np.nan
+    )
+
+
+class _Eliminated:
+    """An `Objective` in the coordinates that are not pivots. Its problem i holds `targets[i]`."""
+
+    def __init__(
+        self,
+        model: Model,
+        quantities: Sequence[Quantity],
+        targets: Floats,
+        owners: Ints,
+        pivots: list[int],
+        lengths: Floats,
+    ) -> None:
+        self._model, self._objective = model, model.objective
+        self._quantities, self._targets, self._owners = quantities, targets, owners
+        self._pivots, self._lengths = pivots, lengths[pivots]
+        self.free = [j for j in range(len(lengths)) if j not in pivots]
+        self._linear = all(quantity.row is not None for quantity in quantities)
+        self._rows = np.array([[quantity.row for quantity in quantities]]) if self._linear else None
+        self.guesses = np.zeros(targets.shape)
+        self.numerical, self.has_kinks = self._objective.numerical, self._objective.has_kinks
+        self.has_edges = self._objective.has_edges
+
+    def _constraints(self, points: Floats, problems: Ints) -> tuple[Floats, Floats, list[Floats | None]]:
+        """The misses (points, m), their gradients (points or 1, m, coordinates) and their Hessians."""
+        if self._rows is not None:
+            return points @ self._rows[0].T - self._targets[problems], self._rows, []
+        jets = [quantity.jets(self._model, points, self._owners[problems]) for quantity in self._quantities]
+        values, slopes = (np.stack([jet[order] for jet in jets], axis=1) for order in (0, 1))
+        return values - self._targets[problems], slopes, [jet[2] for jet in jets]
+
+    def meet(self, points: Floats, problems: Ints) -> Floats:
+        """The points with their pivots moved to meet the constraints, or NaN where they cannot."""
+        points, pivots = points.copy(), self._pivots
+        pending, reach = np.arange(len(points)), self._model.reach[0, pivots]
+        moves, least = np.zeros((len(points), len(pivots))), np.full(len(points), np.inf)
+        for _ in range(60):
+            misses, slopes, _ = self._constraints(points[pending], problems[pending])
+            step = -_solve(slopes[:, :, pivots], misses[:, :, None])[:, :, 0]
+            if self._linear:
+                points[:, pivots] += step
+                return points
+            here, miss = points[np.ix_(pending, pivots)], abs(misses).sum(axis=1)
+            done = (abs(step) <= 1e-8 * self._lengths + 1e-15 * abs(here)).all(axis=1)
+            closer = done | ((miss < least[pending]) & np.isfinite(step).all(axis=1))
+            least[pending[closer]] = miss[closer]
+            # A move that did not help is taken back by half.
+            moves[pending] = np.where(closer[:, None], np.clip(step, -reach, reach), moves[pending] / 2)
+            points[np.ix_(pending, pivots)] = here + np.where(closer, 1, -1)[:, None] * moves[pending]
+            hopeless = ~closer & ~(abs(moves[pending]) > 1e-6 * self._lengths).any(axis=1)
+            points[pending[hopeless]] = np.nan
+            if not len(pending := pending[~done & ~hopeless]):
+                break
+        points[pending] = np.nan
+        return points
+
+    def whole(self, points: Floats, problems: Ints) -> Floats:
+        full = np.empty((len(points), len(self.free) + len(self._pivots)))
+        full[:, self.free], full[:, self._pivots] = points, self.guesses[problems]
+        return self.meet(full, problems)
+
+    def values(self, points: Floats, problems: Ints) -> Floats:
+        return self._objective.values(self.whole(points, problems), self._owners[problems])
+
+    def _reduced(self, jets: Jets, points: Floats, problems: Ints) -> Floats:
+        full, free, pivots = self.whole(points, problems), self.free, self._pivots
+        count, size = full.shape
+        jet = jets(full, self._owners[problems])
+        gradient, hessian = jet[:, 1 : 1 + size], jet[:, 1 + size :].reshape(count, size, size)
+        _, slopes, bends = self._constraints(full, problems)
+        if not slopes[:, :, free].any() and self._linear:
+            kept = [0, *[1 + j for j in free], *[1 + size * (j + 1) + k for j in free for k in free]]
+            return np.take(jet, kept, axis=1)
+        if bends:
+            multipliers = _solve(slopes[:, :, pivots].swapaxes(1, 2), gradient[:, pivots, None])
+            for index, bend in enumerate(bends):
+                hessian = hessian if bend is None else hessian - multipliers[:, index, None] * bend
+        chain = np.zeros((len(slopes), size, len(free)))
+        chain[:, free], chain[:, pivots] = (
+            np.eye(len(free)),
+            -_solve(slopes[:, :, pivots], slopes[:, :, free]),
+        )
+        reduced = chain.swapaxes(1, 2) @ hessian @ chain
+        return np.hstack([jet[:, :1], (gradient[:, None] @ chain)[:, 0], reduced.reshape(count, -1)])
+
+    def jets(self, points: Floats, problems: Ints) -> Floats:
+        return self._reduced(self._objective.jets, points, problems)
+
+    def jagged(self, problems: Ints) -> Flags:
+        return self._objective.jagged(self._owners[problems])
+
+    def smoothed(self, width: float, points: Floats, problems: Ints) -> Jets:
+        jets = self._objective.smoothed(width, self.whole(points, problems), self._owners[problems])
+        return lambda points, problems: self._reduced(jets, points, problems)
+
+
+def _pivots(shares: Floats, passed_over: int) -> list[int]:
+    """The coordinates that move the quantities most, by elimination; the first may be a later choice."""
+    shares, pivots = np.nan_to_num(shares, posinf=0, neginf=0), []
+    for index in range(len(shares)):
+        order = [j for j in np.argsort(-abs(shares[index]), kind="stable").tolist() if j not in pivots]
+        pivots.append(order[passed_over if index == 0 else 0])
+        shares = shares - np.outer(shares[:, pivots[-1]], shares[index] / shares[index, pivots[-1]])
+    return pivots
+
+
+def _climbed(objective: _Eliminated, pivots: list[int], starts: Floats, owners: Ints, model: Model) -> Held:
+    count, candidates, size = starts.shape
+    problems, free = np.arange(count), objective.free
+    points = objective.meet(starts.reshape(-1, size), np.repeat(problems, candidates))
+    if candidates > 1 or not free:
+        values = model.objective.values(points, np.repeat(owners, candidates))
+        values = np.where(np.isnan(values + points.sum(axis=1)), -np.inf, values).reshape(count, candidates)
+        points = points.reshape(starts.shape)[problems, values.argmax(axis=1)]
+        if not free:
+            return Held(points, values.max(axis=1), np.isfinite(values.max(axis=1)))
+    objective.guesses = points[:, pivots]
+    solution = climb(objective, points[:, free], problems, model.reach[:, free])
+    points = objective.whole(solution.points, problems)
+    found = ~np.isnan(solution.values + points.sum(axis=1))
+    return Held(points, np.where(found, solution.values, -np.inf), solution.settled & found)
+
+
+def maximum_given(
+    model: Model,
+    quantities: Sequence[Quantity],
+    targets: Floats,
+    starts: Floats,
+    owners: Ints,
+    lengths: Floats,
+) -> Held:
+    """Climb with the quantities at `targets` (batch, m), on their link scales.
+
+    Each member starts from the best of its `starts` (batch, candidates, coordinates).
+    """
+    shares = np.array([item.jets(model, starts[:1, 0], owners[:1])[1][0] for item in quantities]) * lengths
+    curved = any(quantity.row is None for quantity in quantities)
+    result = Held(starts[:, 0].copy(), np.full(len(starts), -np.inf), np.zeros(len(starts), bool))
+    pending = np.arange(len(starts))
+    # One coordinate may not reach a value that another can: a ratio's denominator cannot make it 0.
+    for passed_over in range(max(1, min(2, np.count_nonzero(shares[0]))) if curved else 1):
+        pivots = _pivots(shares, passed_over)
+        objective = _Eliminated(model, quantities, targets[pending], owners[pending], pivots, lengths)
+        held = _climbed(objective, pivots, starts[pending], owners[pending], model)
+        better = held.values > result.values[pending] - 1e-6
+        index = pending[better]
+        result.points[index], result.values[index] = held.points[better], held.values[better]
+        result.settled[index] = held.settled[better]
+        if not len(pending := pending[~result.settled[pending]]):
+            break
+    return result

@@ -1,0 +1,76 @@
+"""A batch of problems at their maxima: what all inference starts from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from thetahat.arrays import Floats
+from thetahat.calculus.program import FIRST
+from thetahat.errors import ModelError
+from thetahat.inference.curvature import Curvature, examine
+from thetahat.model.maximum import climb, units
+from thetahat.model.protocol import Model, RowModel, has_rows
+from thetahat.solver import Solution, Status
+
+
+@dataclass
+class Fitted:
+    """Members in the singular refer to the first problem."""
+
+    model: Model
+    solution: Solution
+    curvature: Curvature
+    is_highest: bool = True  # so far as is known
+
+    @classmethod
+    def at(cls, model: Model, solution: Solution) -> "Fitted":
+        return cls(model, solution, examine(model, solution))
+
+    @property
+    def point(self) -> Floats:
+        return self.solution.points[0]  # type: ignore[no-any-return]
+
+    @property
+    def parameters(self) -> Floats:
+        return self.curvature.values[0]  # type: ignore[no-any-return]
+
+    @property
+    def loglik(self) -> float:
+        return float(self.solution.values[0])
+
+    @property
+    def is_regular(self) -> bool:
+        return bool(self.solution.status[0] == Status.CONVERGED)
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """For each coordinate, a distance over which the log-likelihood changes appreciably."""
+        if self.is_regular:
+            return np.minimum(1 / np.sqrt(abs(self.solution.hessian[0].diagonal())), self.model.reach[0])  # type: ignore[no-any-return]
+        return units(self.model.objective, self.point[None], FIRST, self.model.reach)[0]  # type: ignore[no-any-return]
+
+    def rows_for(self, purpose: str) -> RowModel:
+        if not has_rows(self.model):
+            raise ModelError(
+                f"{purpose} needs the rows of the data, which th.maximize does not see. "
+                "Use the Wald or profile methods, or write the model as a family for th.fit."
+            )
+        return self.model
+
+    def insist_on_highest(self, points: Floats) -> None:
+        """Raise `HigherMaximum` if a proper maximum above this one lies uphill of any of the points."""
+        owners = np.zeros(len(points), np.int64)
+        found = climb(self.model.objective, points, owners, self.model.reach)
+        spurious = self.model.spurious(found.points, owners)
+        proper = found.settled if spurious is None else found.settled & ~spurious
+        heights = np.where(proper, found.values, -np.inf)
+        if heights.max() > self.loglik + 1e-5 + 1e-12 * abs(self.loglik):
+            raise HigherMaximum(found.points[heights.argmax()])
+
+
+class HigherMaximum(Exception):
+    """The fit was at a local maximum. Whoever holds it must move it to this point and ask again."""
+
+    def __init__(self, point: Floats) -> None:
+        self.point = point

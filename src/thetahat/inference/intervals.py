@@ -1,0 +1,74 @@
+"""Intervals by one named method."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thetahat.arrays import Floats
+from thetahat.inference.delta import delta
+from thetahat.inference.fitted import Fitted
+from thetahat.inference.laws import two_sided_quantile
+from thetahat.inference.profile import profile_ends
+from thetahat.inference.quantity import Quantity
+from thetahat.inference.sandwich import Covariance
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A confidence interval. An end is infinite, or the end of the range, where the data set no limit.
+
+    `se` is the standard error that goes with the method, and `note` says what a reader should know.
+    """
+
+    low: float
+    high: float
+    level: float
+    method: str
+    se: float = math.nan
+    note: str = ""
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.low, self.high))
+
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+    def __repr__(self) -> str:
+        return f"[{self.low:.6g}, {self.high:.6g}] ({100 * self.level:g}%, {self.method})"
+
+
+def wald_interval(fitted: Fitted, covariance: Covariance, quantity: Quantity, level: float) -> Interval:
+    """Symmetric on the link scale, so that it stays within the quantity's range."""
+    linear, domain = delta(fitted, quantity), quantity.domain
+    centre, error = float(linear.centre[0]), float(linear.error(covariance.working[None])[0])
+    half = two_sided_quantile(level, covariance.df) * error
+    low, value, high = domain.link.inverse(np.array([centre - half, centre, centre + half])).tolist()
+    return Interval(low, high, level, "wald", error * domain.slope(value))
+
+
+def inflation(fitted: Fitted, covariance: Covariance, quantity: Quantity) -> float:
+    """How many times wider the likelihood root spreads than the model says. It is 1 without a sandwich."""
+    if not covariance.is_sandwich:
+        return 1.0
+    linear = delta(fitted, quantity)
+    ratio = linear.error(covariance.working[None])[0] / linear.error(fitted.curvature.working_cov)[0]
+    return float(ratio) if math.isfinite(ratio) else 1.0
+
+
+def profile_limits(peak: Fitted, quantities: Sequence[Quantity], offsets: Floats) -> list[list[float]]:
+    """Each quantity's values, on its own scale, at its row of offsets. It may raise `HigherMaximum`."""
+    which = np.repeat(np.arange(len(quantities)), offsets.shape[1])
+    ends = profile_ends(peak, quantities, which, 0 * which, offsets.ravel())
+    if ends.higher and peak.is_highest:
+        peak.insist_on_highest(np.array(ends.higher[:: 1 + len(ends.higher) // 8]))
+    rows = ends.values.reshape(offsets.shape)
+    return [item.domain.link.inverse(row).tolist() for item, row in zip(quantities, rows, strict=True)]
+
+
+def edge_offsets(peak: Fitted, quantity: Quantity, level: float) -> Floats:
+    """At a jump of the density the fall in log-likelihood is exponential, and is all to one side."""
+    [[low, high]] = profile_limits(peak, [quantity], np.array([[-1.0, 1.0]]))
+    depths = np.sqrt(-2 * np.log([(1 + level) / 2, (1 - level) / 2]))
+    return depths if (low + high) / 2 > quantity.at(peak.curvature.values)[0] else -depths[::-1]  # type: ignore[no-any-return]

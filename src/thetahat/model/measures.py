@@ -1,0 +1,89 @@
+"""What a model's structure says of the evidence that it holds and the work that it takes."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from thetahat.arrays import Floats
+from thetahat.calculus import ordered
+from thetahat.model.likelihood import UPPER, WEIGHT
+from thetahat.model.protocol import Model, RowModel
+from thetahat.model.rows import FamilyModel
+
+_SLOW_ROW = 40  # the cost of a row that needs quadrature or differences, against a compiled one's
+_FUNCTION_CALL = 5000
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The count that information grows with, such as 7 "uncensored rows". It is NaN if unknown."""
+
+    count: float
+    unit: str = "observations"
+    discrete: bool = False
+
+
+def evidence(model: Model) -> Evidence:
+    if not isinstance(model, FamilyModel):
+        return Evidence(math.nan)
+    y, discrete = model.y[0], model.family.support.discrete
+
+    def total(values: Floats) -> float:
+        return float(values.sum() if model.weights is None else values @ model.weights[0])
+
+    if model.is_censored:
+        open_above, open_below = total(model.columns[UPPER.data][0] == np.inf), total(y == -np.inf)
+        return Evidence(model.n - max(open_above, open_below), "events", discrete)
+    if not discrete:
+        return Evidence(model.n)
+    ceiling = {**model.constants, **model.columns}.get("trials", np.array(model.family.support.high))
+    count, unit = total(abs(y)), "events"
+    if np.isfinite(ceiling).all() and (rest := total(np.ravel(ceiling) - y)) < count:
+        count, unit = rest, "non-events"
+    # One large count fixes a mean well, but not a dispersion.
+    if len(model.likelihood.variables) > 1 and model.n < count:
+        return Evidence(model.n, discrete=True)
+    return Evidence(count, unit, discrete=True)
+
+
+def pass_cost(model: Model, simulated: bool = False) -> float:
+    """The work of one Newton step, in rows of a simple family. It is a count, so that choices repeat."""
+    size = model.reach.size
+    algebra = 30 + size**3 / 30
+    if not isinstance(model, FamilyModel):
+        return algebra + _FUNCTION_CALL * size**2
+    calls = any(node.op == "call" for node in ordered([model.likelihood.term]))
+    row = (_SLOW_ROW if calls or model.objective.numerical else 1) + bool(model.designs) * size**2 / 40
+    return algebra + row * (model.n if simulated else model.rows)
+
+
+def leading_predictors(model: Model) -> list[int]:
+    """The predictors of `RowDerivatives` that set the family's first varying parameter."""
+    assert isinstance(model, FamilyModel)
+    variables = model.likelihood.variables
+    moving = [
+        [index for index, variable in enumerate(variables) if variable.data in argument.symbols]
+        for argument in model.layout.arguments
+    ]
+    return next(filter(None, moving), [])
+
+
+def regression_parameters(model: Model) -> set[str]:
+    """The coefficients of formulas with covariates, and of users' functions."""
+    if not isinstance(model, FamilyModel):
+        return set()
+    nonlinear = [name for name, (_, _, link) in model.layout.scalars.items() if link is None]
+    return {*model.coefficients, *nonlinear}
+
+
+def spread_rows(model: RowModel, count: int) -> RowModel:
+    """`count` unweighted rows spread evenly over the model's observations, with repeats if need be."""
+    assert isinstance(model, FamilyModel)
+    steps = np.arange(count)
+    places = (steps + steps * 0.6180339887 % 1) * (model.n / count)  # uneven, for data sorted in cycles
+    if model.weights is not None:
+        places = np.searchsorted(model.weights[0].cumsum(), places, side="right")
+    columns = {name: column for name, column in model.columns.items() if name != WEIGHT.data}
+    unweighted = model if model.weights is None else replace(model, columns=columns)
+    return unweighted.take(np.minimum(places.astype(np.int64), model.rows - 1))

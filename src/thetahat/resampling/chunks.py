@@ -1,0 +1,56 @@
+"""Replicates in chunks, each with its own random stream, so that results do not depend on who runs them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from thetahat.errors import ModelError
+from thetahat.model.protocol import RowModel
+from thetahat.native.threads import slices, spread
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Result = TypeVar("Result")
+
+MAX_REPLICATES = 100_000_000
+_CELLS, _MOST_PROBLEMS = 131_072, 1000
+
+
+@dataclass(frozen=True)
+class Streams:
+    """A seed, the purposes that set this use of it apart from others, and who runs the chunks."""
+
+    seed: int = 0
+    purposes: tuple[int, ...] = ()
+    executor: "Executor | None" = None
+
+    def for_purpose(self, *purposes: int) -> "Streams":
+        return Streams(self.seed, (*self.purposes, *purposes), self.executor)
+
+    def generator(self, chunk: int = 0) -> np.random.Generator:
+        sequence = np.random.SeedSequence(self.seed, spawn_key=(*self.purposes, chunk))
+        return np.random.Generator(np.random.SFC64(sequence))
+
+
+def checked_count(what: str, count: object, least: int = 1, most: int = MAX_REPLICATES) -> int:
+    if not isinstance(count, int | float | np.number) or not least <= count <= most or count != int(count):
+        raise ModelError(f"{what} must be a whole number from {least:,} to {most:,}, not {count!r}.")
+    return int(count)
+
+
+def in_chunks(
+    task: Callable[[np.random.Generator, int], Result], count: int, model: RowModel, streams: Streams
+) -> list[Result]:
+    """task(generator, size) for chunks that add up to `count` replicates of the model, in order."""
+    size = int(np.clip(_CELLS // (model.n + model.reach.size**2), 1, _MOST_PROBLEMS))
+    sizes = [part.stop - part.start for part in slices(count, size)]
+
+    def run(chunk: int) -> Result:
+        return task(streams.generator(chunk), sizes[chunk])
+
+    # A user's untraced function need not be safe in threads.
+    chunks = range(len(sizes))
+    return list(map(run, chunks)) if model.objective.numerical else spread(run, chunks)

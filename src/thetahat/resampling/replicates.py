@@ -1,0 +1,50 @@
+"""Resampled data as frequencies on the original rows, and refits of a batch of replicates."""
+
+import numpy as np
+
+from thetahat.arrays import Floats, Ints
+from thetahat.model.maximum import climb, find_maximum
+from thetahat.model.protocol import RowModel
+from thetahat.solver import Solution
+
+
+def _tallies(generator: np.random.Generator, count: int, draws: int, units: int) -> Floats:
+    """(count, units): how often each unit comes up in `draws` draws with replacement."""
+    chosen = generator.integers(units, size=(count, draws)) + units * np.arange(count)[:, None]
+    return np.bincount(chosen.ravel(), minlength=count * units).reshape(count, units).astype(float)
+
+
+def resampled_cases(model: RowModel, generator: np.random.Generator, count: int, draws: int) -> RowModel:
+    """`draws` observations for each replicate. Frequency weights count as that many rows."""
+    if model.weights is None:
+        return model.reweighted(_tallies(generator, count, draws, model.rows))
+    shares = model.weights[0] / model.weights[0].sum()
+    return model.reweighted(generator.multinomial(draws, shares, size=count).astype(float))
+
+
+def resampled_clusters(
+    model: RowModel, generator: np.random.Generator, count: int, clusters: Ints
+) -> RowModel:
+    total = int(clusters.max()) + 1
+    times = _tallies(generator, count, total, total)[:, clusters]
+    return model.reweighted(times if model.weights is None else times * model.weights)
+
+
+def moved_to(model: RowModel, parameters: Floats) -> Floats:
+    """The point with these parameters in each problem."""
+    return model.working(np.tile(parameters, (model.count, 1)), np.arange(model.count))
+
+
+def refit(model: RowModel, near: Floats) -> Solution:
+    """Each problem's maximum, given points that are likely to be close."""
+    objective, owners = model.objective, np.arange(model.count)
+    if objective.has_edges or objective.has_kinks:  # the family's own start is usually the corner itself
+        return find_maximum(model, {})
+    solution = climb(objective, near, owners, model.reach)
+    spurious, ordered = model.spurious(solution.points, owners), model.canonical(solution.points, owners)
+    doubtful = ~solution.settled if spurious is None else spurious | ~solution.settled
+    if ordered is not None:
+        doubtful |= (ordered != solution.points).any(axis=1)
+    if len(again := owners[doubtful]):
+        solution.put(again, find_maximum(model.select(again), {}, near[again]))
+    return solution
