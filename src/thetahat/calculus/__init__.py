@@ -1,7 +1,7 @@
 """Tracing, exact derivatives and fast evaluation. This layer knows no statistics."""
 
 from thetahat.calculus.graph import ONE, ZERO, Node, constant, ordered, substitute, symbol
-from thetahat.calculus.operations import call, number, primitive, weigh, where
+from thetahat.calculus.operations import call, number, primitive, refined, weigh, where
 from thetahat.calculus.program import Program, evaluate
 from thetahat.calculus.rules import NoDerivative, derivative, differentiate, jet
 from thetahat.calculus.tracing import trace
@@ -21,6 +21,7 @@ __all__ = [
     "number",
     "ordered",
     "primitive",
+    "refined",
     "substitute",
     "symbol",
     "trace",

@@ -57,14 +57,15 @@ def _erfcx(x: Node) -> Value:
 
 
 def _power(a: Node, b: Node) -> Value:
-    exponent = where(b == 0, 0, b * primitive("log_abs", a))
-    sign = where(np.floor(b) == b, where(np.floor(b / 2) == b / 2, 1, -1), math.nan)
+    exponent = where((b == 0) | (abs(a) == 1), 0, b * primitive("log_abs", a))
+    sign = where(np.floor(b) == b, where(np.floor(b / 2) == b / 2, 1, -1), where(a == -math.inf, 1, math.nan))
     return np.exp(exponent) * where(a < 0, sign, 1)
 
 
 # make("log1p", ...) keeps the simplifier from folding the expansion back into a softplus.
 FOR_BOTH: Table = {
     "hold": lambda x: x,
+    "refined": lambda precise, plain: precise,
     "change": lambda x: ZERO,
     "seam": lambda test: test,
     "weigh": lambda w, a: where(w == 0, 0, w * a),

@@ -198,6 +198,13 @@ def polyval(coefficients: Any, x: Value) -> Node:
 
 
 @builds
+def refined(precise: Value, plain: Value) -> Node:
+    """Two formulas for one function: the first gives its value, and the simpler second its derivatives."""
+    value = number(precise)
+    return make("refined", value if value.op == "hold" else make("hold", value), number(plain))
+
+
+@builds
 def call(function: Any, *args: Value) -> Node:
     """An element-by-element function of arrays that the graph cannot see into.
 

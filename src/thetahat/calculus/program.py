@@ -14,7 +14,7 @@ from thetahat.calculus.lowering import FOR_BOTH, lower
 from thetahat.calculus.operations import C_FUNCTIONS, SCIPY_FUNCTIONS, number
 from thetahat.errors import ModelError
 from thetahat.native.threads import slices, spread
-from thetahat.native.tier import Recipe, Tier
+from thetahat.native.tier import Recipe, Tier, packed
 
 MAX_NODES = 200_000
 _MAX_KERNEL_NODES = 6000  # beyond this, compiling takes minutes
@@ -101,7 +101,7 @@ class Program:
                 np.ascontiguousarray(constants, np.float64),
                 np.ascontiguousarray(owners, np.int64),
             )
-            columns = [_packed(column, width) for column in columns]
+            columns = [packed(_widened(column, width)) for column in columns]
             if count * width <= _TASK:
                 kernel(points, constants, owners, sums, rows, *columns)
                 return sums, rows
@@ -111,6 +111,7 @@ class Program:
             self._tier.spent += perf_counter() - started
         return sums, rows
 
+    @np.errstate(all="ignore")  # both sides of a `where` are computed
     def _run_in_tiles(
         self,
         kernel: Callable[..., Any] | None,
@@ -145,6 +146,9 @@ class Program:
                 run_tile(tile)
         partial_sums.sum(axis=0, out=sums)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tape"}
+
     @cached_property
     def _tape(self) -> tuple[Tape, list[int]]:
         distinct = {node: index for index, node in enumerate(dict.fromkeys(self._sums))}
@@ -173,10 +177,8 @@ class Program:
             rows[:, index] = result
 
 
-def _packed(column: Floats, width: int) -> Floats:
-    if column.strides[1] == 8 and column.shape[1] == width and column.dtype.char == "d":
-        return column
-    return np.ascontiguousarray(np.broadcast_to(column, (len(column), width)), np.float64)
+def _widened(column: Floats, width: int) -> Floats:
+    return column if column.shape[1] == width else np.broadcast_to(column, (len(column), width))
 
 
 def _costly_data_nodes(outputs: list[Node], columns: Sequence[Node], constants: Sequence[Node]) -> list[Node]:
@@ -209,6 +211,5 @@ def evaluate(outputs: Sequence[Node], inputs: Sequence[Node], values: Sequence[V
     shape = arrays[0].shape
     if not arrays[0].size:
         return [np.empty(shape) for _ in outputs]
-    with np.errstate(all="ignore"):
-        rows = _elementwise(tuple(inputs), tuple(outputs)).run(NO_CONSTANTS, FIRST, NO_CONSTANTS, columns)[1]
+    rows = _elementwise(tuple(inputs), tuple(outputs)).run(NO_CONSTANTS, FIRST, NO_CONSTANTS, columns)[1]
     return [row.reshape(shape) for row in rows[0]]

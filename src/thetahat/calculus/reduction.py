@@ -21,6 +21,8 @@ _NOT_QUADRATIC = 3
 _MAX_STATISTICS = 6
 # Below this variance, log(x) and x cancel so closely that their separate means lose digits.
 _LEAST_LOG_VARIANCE = 1e-3
+# Past this size of a statistic, the plain formula of a `refined` node loses too many.
+_LARGEST_PLAIN = 1e5
 
 
 def _degree(node: Node, degrees: list[int]) -> int:
@@ -41,7 +43,9 @@ class Reduction:
         self._known = self._by_row | {node.data for node in constants}
         self._anchors: dict[Node, Node] = {}
         self._split_logs: set[Node] = set()
-        [term] = rewrite([term], self._split_log)
+        [plain] = rewrite([term], lambda node, args: args[1] if node.op == "refined" else rebuild(node, args))
+        self._largest = math.inf if plain is term else _LARGEST_PLAIN
+        [term] = rewrite([plain], self._split_log)
         nodes = ordered([term], stop=self._is_data)
         atoms = [node for node in nodes if self._is_data(node)]
         degrees: dict[Node, int] = {}
@@ -112,7 +116,10 @@ class Reduction:
         if self._anchors:
             known = np.hstack([known, self._passes[0].run(nothing, owners, known, first_rows)[0]])
         sums = self._passes[1].run(nothing, owners, known, columns)[0]
-        known = np.hstack([known, sums[:, 1:] / sums[:, :1]])
+        means = sums[:, 1:] / sums[:, :1]
+        if self._largest < math.inf and abs(means).max() > self._largest:
+            return None
+        known = np.hstack([known, means])
         moments = self._passes[2].run(nothing, owners, known, columns)[0]
         spread_enough = (moments[:, self._count :] > _LEAST_LOG_VARIANCE * moments[:, :1]).all()
         known = np.hstack([known, moments[:, : self._count]])

@@ -158,7 +158,7 @@ def _expit(x: Node) -> Node:
 
 def gap(a: Node, b: Node) -> Node:
     """a - b, which is 0 rather than NaN for equal infinities."""
-    return where(a == b, 0, a - b)
+    return where(a - b == a - b, a - b, 0)
 
 
 def _log_sum(y: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
@@ -171,6 +171,7 @@ TANGENTS: dict[str, Callable[..., Node]] = {
     "subtract": lambda y, a, b, da, db: da - db,
     "negative": lambda y, a, da: -da,
     "change": lambda y, a, da: da,
+    "refined": lambda y, a, b, da, db: db,
     "multiply": _product,
     "divide": _quotient,
     "power": _power,

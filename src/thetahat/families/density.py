@@ -196,13 +196,37 @@ class Density:
             return Peaks(place, width, np.empty((count, 0)))
         return Peaks(place, width, other_peaks(height, guesses, place, width, limits, whole))
 
-    def _beyond(self, height: Height, log_scale: Floats, rows: Ints, limit: float, inward: int) -> Floats:
-        """The mass past the last point that floats resolve, where a power law in x is exponential on the line."""
+    def _beyond(self, height: Height, rows: Ints, limit: float, inward: int) -> tuple[Floats, Floats]:
+        """The log-mass past the last point that floats resolve, and the rate at which it falls away.
+
+        A power law in x is exponential on the line.
+        """
         if self.support.link.name == "identity" or not len(rows):
-            return np.zeros(len(rows))
+            return np.full(len(rows), -np.inf), np.ones(len(rows))
         outer, inner = height(rows, np.tile([limit, limit + inward], (len(rows), 1))).T
-        edge = np.exp(outer - log_scale[rows])
-        return np.where(edge > 0, edge / np.maximum(inner - outer, 1e-9), 0)
+        rate = np.fmax(np.where(outer > -np.inf, inner - outer, 1), 1e-9)
+        return outer - np.log(rate), rate
+
+    def _on_line(
+        self, height: Height, low: Floats, high: Floats, peaks: Peaks
+    ) -> tuple[Floats, Ints, Floats, Floats]:
+        """Each integral's log-scale; and for each node its integral, its place and its scaled mass."""
+        first, last = self._range
+        panels = quadrature.panels(height, np.clip(low, first, last), np.clip(high, first, last), peaks)
+        log_scale, ends = np.fmax(panels.log_scale, -np.inf), []
+        for inward, limit, near, far in ((1, first, high, low), (-1, last, low, high)):
+            rows = np.flatnonzero((inward * (limit - far) > 0) & (low < high))
+            log_mass, rate = self._beyond(height, rows, limit, inward)
+            gap = np.maximum(inward * (limit - near[rows]), 0)
+            length = inward * (limit - far[rows]) - gap
+            log_mass += np.log(-np.expm1(-rate * length)) - rate * gap
+            log_scale[rows] = np.where(log_scale[rows] > -np.inf, log_scale[rows], log_mass)
+            centre = limit - inward * (gap + np.minimum(1 / rate, length / 2))
+            ends.append(
+                (rows, np.clip(centre, *self._limits(30)), np.nan_to_num(np.exp(log_mass - log_scale[rows])))
+            )
+        owner, t, mass = (np.concatenate(part) for part in zip(panels.nodes(), *ends, strict=True))
+        return log_scale, owner, t, mass
 
     def integrate(
         self, low: Floats, high: Floats, parameters: Sequence[Floats], *located: Floats
@@ -217,17 +241,7 @@ class Density:
             mass = np.exp(log_masses - log_scale[owner])
         else:
             low, high = (support.link.forward(np.clip(end, support.low, support.high)) for end in (low, high))
-            first, last = self._range
-            panels = quadrature.panels(height, np.clip(low, first, last), np.clip(high, first, last), peaks)
-            parts, log_scale = [panels.nodes()], panels.log_scale
-            for inward, cut, limit in (
-                (1, np.flatnonzero(low < first), first),
-                (-1, np.flatnonzero(high > last), last),
-            ):
-                parts.append(
-                    (cut, np.full(len(cut), limit), self._beyond(height, log_scale, cut, limit, inward))
-                )
-            owner, t, mass = (np.concatenate(part) for part in zip(*parts, strict=True))
+            log_scale, owner, t, mass = self._on_line(height, low, high, peaks)
             x = support.link.inverse(t)
         total = np.bincount(owner, mass, count)
         keep = mass > 1e-25 * total[owner]
@@ -269,9 +283,9 @@ class Density:
             cell, share = quadrature.find_cell(owners, np.exp(log_masses - top), owner, levels)  # type: ignore[arg-type]
             return np.round(middles[cell] + (sizes[cell] - 1) * (share - 0.5))  # type: ignore[no-any-return]
         panels = quadrature.panels(height, low, high, peaks, tails=True)
-        inside = np.bincount(*panels.nodes()[::2], count)
-        below = self._beyond(height, panels.log_scale, everyone, limits[0], 1) / inside
-        above = self._beyond(height, panels.log_scale, everyone, limits[1], -1) / inside
+        log_inside = panels.log_scale + np.log(np.bincount(*panels.nodes()[::2], count))
+        below = np.exp(self._beyond(height, everyone, limits[0], 1)[0] - log_inside)
+        above = np.exp(self._beyond(height, everyone, limits[1], -1)[0] - log_inside)
         levels = np.clip(levels + (levels * above[owner] - (1 - levels) * below[owner]), 0, 1)
         places = [panels.invert(owner[part], levels[part]) for part in slices(len(levels), 8192)]
         x = support.link.inverse(np.concatenate(places))

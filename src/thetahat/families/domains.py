@@ -66,7 +66,7 @@ class Domain:
 
     @cached_property
     def link(self) -> Link:
-        low, high, logit = self.low, self.high, LINKS["logit"]
+        low, high = self.low, self.high
         plain = {(-math.inf, math.inf): "identity", (0, math.inf): "log", (0, 1): "logit"}
         if (low, high) in plain:
             return LINKS[plain[low, high]]
@@ -76,7 +76,7 @@ class Domain:
         if low == -math.inf:
             return link("log", lambda x: -np.log(high - x), lambda t: high - np.exp(-t))
         width = high - low
-        return link("logit", lambda x: logit.forward((x - low) / width), lambda t: low + width * _expit(t))
+        return link("logit", lambda x: np.log(x - low) - np.log(high - x), lambda t: low + width * _expit(t))
 
     def slope(self, x: Value) -> Value:
         """dx / dt at x, where t = link.forward(x)."""

@@ -52,7 +52,7 @@ def solve_discrete(tails: Tails, levels: Floats, guesses: Floats, support: Domai
         level = levels[index]
         # The allowance for rounding makes quantile(cdf(k)) return k.
         short = np.where(
-            level < 0.5, below < np.log(level) - 1e-12, above > np.log(1 - level + 2e-16) + 1e-12
+            level < 0.5, below < np.log(level) - 1e-11, above > np.log(1 - level + 3e-16) + 1e-11
         )
         low, high = np.where(short, x, low), np.where(short, high, x)
         middle = np.floor(low / 2 + high / 2)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.arrays import Floats
-from thetahat.native.tier import Recipe, Tier
+from thetahat.native.tier import Recipe, Tier, packed
 
 _SIDE = 4  # a block of 4 x 4 sums stays in registers
 MAX_ROWS = 64  # taller matrices are BLAS's home ground
@@ -47,6 +47,7 @@ _tier = Tier(_recipe, compile_seconds=1.0)
 
 def _compiled(kernel: Callable[..., Any], left: Floats, right: Floats, weights: Floats) -> Floats:
     height, breadth, symmetric = len(left), len(right), left is right
+    left, right, weights = (packed(array) for array in (left, right, weights))
     out = np.zeros((height + _SIDE, breadth + _SIDE))
     kernel(left, right, weights[None], out, np.array([[height, breadth, symmetric]], dtype=np.float64))
     out = out[:height, :breadth]

@@ -137,4 +137,4 @@ def log_abs(x: float) -> Any:
 @inlined
 def log1p(x: float) -> Any:
     total = 1.0 + x
-    return select(total < 0.0, _NAN, _log_plus(total, (x - (total - 1.0)) / total))
+    return select(total < 0.0, _NAN, select(x == 0.0, x, _log_plus(total, (x - (total - 1.0)) / total)))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from thetahat.arrays import Floats
 from thetahat.errors import ModelError, unknown_name
 
 # Seconds. Compiling takes longer than PATIENCE, but is paid once per machine.
@@ -53,6 +54,11 @@ class Recipe:
             return namespace["kernel"]  # type: ignore[no-any-return]
 
         return cls(source, arity, function)
+
+
+def packed(array: Floats) -> Floats:
+    """The array as kernels read it: doubles that are adjacent along the last axis."""
+    return array if array.strides[-1] == 8 and array.dtype.char == "d" else array.astype(float, order="C")
 
 
 def forced_engine() -> str:

@@ -18,7 +18,7 @@ FAMILY = Family(
     {"p": unit},
     logcdf=lambda x, p: np.log1p(-p),
     logsf=lambda x, p: np.log(p),
-    quantile=lambda q, p: np.where(q <= 1 - p, 0, 1),
+    quantile=lambda q, p: np.where(q <= (1 - p) * (1 + 4e-16), 0, 1),
     mean=lambda p: p,
     sampler=lambda generator, size, p: generator.random(size) < p,
     start=lambda sample: (sample.mean(),),

@@ -5,18 +5,22 @@ import math
 import numpy as np
 
 from thetahat.arrays import Value
-from thetahat.calculus import primitive, weigh
-from thetahat.families.base import Family
+from thetahat.calculus import refined, weigh, where
+from thetahat.families.base import Family, Formula
+from thetahat.families.counting import LARGE, log_factorial, log_factorial_rest, log_poisson_ratio
 from thetahat.families.domains import counts, unit
 from thetahat.families.incomplete import log_beta_below
 from thetahat.families.sample import Sample
 
 
 def logpdf(x: Value, p: Value, trials: Value) -> Value:
-    ways = (
-        primitive("gammaln", trials + 1) - primitive("gammaln", x + 1) - primitive("gammaln", trials - x + 1)
-    )
-    return np.where(x <= trials, ways, -math.inf) + weigh(x, np.log(p)) + weigh(trials - x, np.log1p(-p))
+    def ways(log_of: Formula) -> Value:
+        return where(x <= trials, log_of(trials) - log_of(x) - log_of(trials - x), -math.inf)
+
+    small, kernel = trials < LARGE, weigh(x, np.log(p)) + weigh(trials - x, np.log1p(-p))
+    saddle = log_poisson_ratio(x, trials * p) + log_poisson_ratio(np.maximum(trials - x, 0), trials * (1 - p))
+    precise = where(small, kernel, saddle) + where(small, ways(log_factorial), ways(log_factorial_rest))
+    return refined(precise, kernel + ways(log_factorial))
 
 
 def logcdf(x: Value, p: Value, trials: Value) -> Value:

@@ -3,18 +3,20 @@
 import numpy as np
 
 from thetahat.arrays import Value
-from thetahat.calculus import primitive, weigh
 from thetahat.calculus.stable import stirling_error
 from thetahat.families.base import Family
+from thetahat.families.counting import log_factorial_rest, log_poisson_ratio
 from thetahat.families.domains import counts, positive
 from thetahat.families.incomplete import log_beta_below
 from thetahat.families.sample import Sample
 
 
 def logpdf(x: Value, mean: Value, size: Value) -> Value:
-    # log(gamma(x + size) / (gamma(size) size^x)), in a form that tends to 0 without cancelling
-    rising = (x + size - 0.5) * np.log1p(x / size) - x + (stirling_error(x + size) - stirling_error(size))
-    return rising + weigh(x, np.log(mean)) - (x + size) * np.log1p(mean / size) - primitive("gammaln", x + 1)
+    # The saddle-point form: its terms stay small however large the count or the size.
+    ratio = (x + size) / (mean + size)
+    kernel = log_poisson_ratio(x, mean * ratio) + size * (np.log(ratio) - (ratio - 1))
+    corrections = stirling_error(x + size) - stirling_error(size) - 0.5 * np.log1p(x / size)
+    return kernel + corrections - log_factorial_rest(x)
 
 
 def start(sample: Sample) -> Value:

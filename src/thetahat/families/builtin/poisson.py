@@ -3,14 +3,17 @@
 import numpy as np
 
 from thetahat.arrays import Value
-from thetahat.calculus import primitive, weigh
+from thetahat.calculus import refined, weigh, where
 from thetahat.families.base import Family
+from thetahat.families.counting import LARGE, log_factorial, log_factorial_rest, log_poisson_ratio
 from thetahat.families.domains import counts, positive
 from thetahat.families.incomplete import log_gamma_above, log_gamma_below
 
 
 def logpdf(x: Value, mean: Value) -> Value:
-    return weigh(x, np.log(mean)) - mean - primitive("gammaln", x + 1)
+    small, kernel = x < LARGE, weigh(x, np.log(mean)) - mean
+    constant = where(small, log_factorial(x), log_factorial_rest(x))
+    return refined(where(small, kernel, log_poisson_ratio(x, mean)) - constant, kernel - log_factorial(x))
 
 
 FAMILY = Family(
