@@ -10,6 +10,7 @@ from thetahat.errors import DataError, FitWarning, ModelError
 
 if TYPE_CHECKING:
     from thetahat import families, tomography
+    from thetahat._api.audits import Audit
     from thetahat._api.batches import Fits, fit_many
     from thetahat._api.comparing import compare, rank
     from thetahat._api.estimates import Estimate
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "Bootstrap", "DataError", "Distribution", "Estimate", "Family", "Finding", "Fit", "FitWarning", "Fits",
+    "Audit", "Bootstrap", "DataError", "Distribution", "Estimate", "Family", "Finding", "Fit", "FitWarning", "Fits",
     "Interval", "ModelError", "Test", "between", "compare", "counts", "families", "family", "fit", "fit_many",
     "maximize", "mixture", "nonnegative", "positive", "rank", "real", "shifted", "tomography", "unit",
     "zero_inflated",
@@ -36,6 +37,7 @@ __all__ = [
 _HOMES = {
     "_api.batches": ("Fits", "fit_many"),
     "_api.fitting": ("fit", "maximize"),
+    "_api.audits": ("Audit",),
     "_api.comparing": ("compare", "rank"),
     "_api.estimates": ("Estimate",),
     "_api.resampled": ("Bootstrap",),

@@ -3,14 +3,13 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from thetahat._api.grouping import clusters_of
 from thetahat._api.result import Fit
-from thetahat.arrays import Ints
-from thetahat.errors import DataError, FitWarning, ModelError
+from thetahat.errors import FitWarning, ModelError
 from thetahat.families import Family, resolve
 from thetahat.families.domains import Domain
 from thetahat.inference.estimation import INFORMATION, Estimation, Estimator, named
@@ -19,7 +18,6 @@ from thetahat.model.assembly import Options, assemble
 from thetahat.model.maximum import find_maximum
 from thetahat.model.refusals import check_result, check_user_density
 from thetahat.model.simulation import scheme_named
-from thetahat.model.tables import Rows, same_length
 from thetahat.resampling.chunks import checked_count
 
 _PLAIN = Estimator()
@@ -46,20 +44,6 @@ def _warned(result: Fit) -> Fit:
         more = f" See fit.findings for {len(findings) - 1} more." if len(findings) > 1 else ""
         warnings.warn(f"[{findings[0].code}] {findings[0].message}{more}", FitWarning, stacklevel=3)
     return result
-
-
-def _clusters(rows: Rows, length: int, source: Any) -> Ints:
-    """Each fitted row's cluster, counted from 0."""
-    labels = rows.table.groups(source)[0]
-    same_length({"the data": range(length) if rows.kept is None else rows.kept, "cluster": labels})  # type: ignore[dict-item]
-    labels = rows.select(labels)
-    rows.refuse(labels < 0, "Every row needs a cluster", {"cluster": np.nan}, "Fill it in, or drop that row.")
-    distinct, clusters = np.unique(labels, return_inverse=True)
-    if len(distinct) < 2:
-        raise DataError(
-            "All rows are in one cluster, so nothing shows how clusters vary. At least two are needed."
-        )
-    return clusters
 
 
 def _estimator(
@@ -136,14 +120,14 @@ def fit(
         options.whole_weights = estimator.cov not in HETEROSKEDASTIC
     with np.errstate(all="ignore"):
         model, rows = assemble(resolve(family), data, formula, options)
-        groups = partial(_clusters, rows, model.rows)
+
         if cluster is not None:
-            estimator = replace(estimator, clusters=groups(cluster))
+            estimator = replace(estimator, clusters=clusters_of(rows, model.rows, cluster))
         check_user_density(model, given)
         solution = find_maximum(model, given)
         check_result(model, solution)
         result = Fit(
-            Estimation(model, solution, estimator), seed and checked_count("seed", seed, 0, 2**64), groups
+            Estimation(model, solution, estimator), seed and checked_count("seed", seed, 0, 2**64), rows
         )
     return _warned(result)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from thetahat._api.estimates import Estimate
+from thetahat._api.grouping import clusters_of
 from thetahat.arrays import Floats
 from thetahat.diagnostics.assessment import BOOTSTRAPPING
 from thetahat.inference import bootstrap
@@ -92,12 +93,14 @@ class Bootstrap:
 def resampled(
     fit: Fit, reps: int, kind: str | None, m: int | None, cluster: Any, streams: Streams
 ) -> Bootstrap:
+    fit._refuse_prior("The bootstrap")
     if isinstance(kind, str):
         kind = kind.replace("_", "-")
         kind = {"cluster": "clusters", "case": "cases"}.get(kind, kind)
     kind = kind and named("kind of bootstrap", kind, bootstrap.KINDS)
     with np.errstate(all="ignore"):
-        clusters = None if cluster is None or fit._groups is None else fit._groups(cluster)
+        length = fit._fitted.rows_for("The bootstrap").rows
+        clusters = None if cluster is None or fit._rows is None else clusters_of(fit._rows, length, cluster)
         plan = bootstrap.planned(fit._estimation, kind, m, clusters)
         return Bootstrap(
             fit, bootstrap.resample(fit._estimation, plan, reps, streams.for_purpose(BOOTSTRAPPING))

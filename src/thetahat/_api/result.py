@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from thetahat.arrays import Floats, Ints
+from thetahat.arrays import Floats
 from thetahat.diagnostics.maxima import Finding, irregularities
 from thetahat.errors import FitWarning, ModelError, unknown_name
 from thetahat.inference.estimation import INFORMATION, Estimation, information, named
@@ -20,7 +20,10 @@ from thetahat.resampling.chunks import Streams, checked_count
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+    from os import PathLike
 
+    from thetahat._api.audits import Audit
+    from thetahat._api.bayes import Posterior
     from thetahat._api.estimates import Estimate
     from thetahat._api.resampled import Bootstrap
     from thetahat.diagnostics.assessment import Assessment
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from thetahat.inference.hypotheses import Test
     from thetahat.inference.intervals import Interval
     from thetahat.inference.quantity import Quantity
+    from thetahat.model.tables import Rows
 
 Answer = TypeVar("Answer")
 _LAZY = ("se", "cov", "findings", "_assessment")
@@ -44,17 +48,14 @@ class Step(NamedTuple):
 class Fit:
     """A maximum of a likelihood, and all that follows from it. `print` it for a summary."""
 
-    def __init__(
-        self, estimation: Estimation, seed: int, groups: Callable[[Any], Ints] | None = None
-    ) -> None:
-        """`groups` reads a column of cluster labels for the fitted rows."""
-        self._seed, self._groups = seed, groups
+    def __init__(self, estimation: Estimation, seed: int, rows: Rows | None = None) -> None:
+        self._seed, self._rows = seed, rows
         self._settle(estimation)
 
     def _settle(self, estimation: Estimation) -> None:
         self._estimation, self._fitted = estimation, (fitted := estimation.fitted)
         self.params: dict[str, float] = dict(zip(fitted.model.names, fitted.parameters.tolist(), strict=True))
-        self.loglik, self.converged = fitted.loglik, bool(fitted.curvature.converged[0])
+        self.loglik, self.converged = estimation.loglik, bool(fitted.curvature.converged[0])
         self._irregularities = irregularities(fitted.model, fitted.solution, fitted.curvature)
         self._known_intervals: dict[tuple[Quantity, float, str], Interval] = {}
 
@@ -125,7 +126,7 @@ class Fit:
         """What stands between this fit and the usual error bars, each with its evidence and a remedy."""
         from thetahat.diagnostics.cautions import cautions
 
-        later = self._ask(cautions)
+        later = [] if self._estimation.estimator.prior else self._ask(cautions)
         return [*self._irregularities, *later]
 
     def information(self, kind: str = "observed") -> Floats:
@@ -185,6 +186,10 @@ class Fit:
         from thetahat.diagnostics import answers
         from thetahat.inference.laws import checked_level
 
+        if self._estimation.estimator.prior:
+            from thetahat._api.bayes import credible_intervals
+
+            return credible_intervals(self, quantities, checked_level(level), method)
         how = checked_level(level), named("method", method, answers.INTERVAL_METHODS)
 
         def question(assessment: Assessment) -> list[Interval]:
@@ -209,6 +214,7 @@ class Fit:
         from thetahat._api.fitting import by_name
         from thetahat.diagnostics import answers
 
+        self._refuse_prior("A test")
         method, numbers = named("method", method, answers.TEST_METHODS), by_name("test", values, numeric=True)
         quantities = [self._quantity(key) for key in numbers]
         return self._ask(lambda assessment: answers.test(assessment, quantities, [*numbers.values()], method))
@@ -243,6 +249,31 @@ class Fit:
         from thetahat._api.resampled import resampled
 
         return resampled(self, reps, kind, m, cluster, self._streams(seed, executor))
+
+    def check(
+        self,
+        *of: str | Estimate,
+        level: float = 0.95,
+        reps: int | None = None,
+        seed: int | None = None,
+        executor: Executor | None = None,
+    ) -> Audit:
+        """Audit the error bars by simulation: of the parameters, or of those names and estimates given."""
+        from thetahat._api.audits import check
+
+        return check(self, of, level, reps, self._streams(seed, executor))
+
+    def posterior(self, draws: int | None = None, seed: int | None = None) -> Posterior:
+        """The posterior under the fit's prior."""
+        from thetahat._api.bayes import posterior
+
+        return posterior(self, draws, self._streams(seed, None))
+
+    def _refuse_prior(self, purpose: str) -> None:
+        if self._estimation.estimator.prior:
+            raise ModelError(
+                f"{purpose} is about the likelihood alone. Use fit.posterior(), or fit without prior=."
+            )
 
     def _streams(self, seed: int | None, executor: Executor | None) -> Streams:
         return Streams(
@@ -288,6 +319,23 @@ class Fit:
         from thetahat.present.text import fit_text
 
         return fit_text(self._record(level, method))
+
+    def plot(self, kind: str | None = None, *of: str | Estimate, ax: Any = None, **options: Any) -> Any:
+        """A Matplotlib figure: an overview, or one kind of plot, which may be drawn on `ax`."""
+        from thetahat._api import showing
+
+        return showing.plot_fit(self, kind, of, ax, options)
+
+    def report(self, path: str | PathLike[str], level: float = 0.95) -> None:
+        """Write one self-contained HTML file: the verdict, estimates, findings and plots."""
+        from thetahat._api import showing
+
+        showing.write_report(self, path, level)
+
+    def _repr_html_(self) -> str:
+        from thetahat._api import showing
+
+        return showing.fit_html(self)
 
     def __str__(self) -> str:
         return self.summary()

@@ -173,7 +173,7 @@ def intervals(
         return _missing(assessment, quantities, level)
     if method != "auto":
         return _BY_METHOD[method](assessment, quantities, level)
-    if not assessment.estimation.estimator.correlation:
+    if not assessment.estimation.covariance.is_sandwich:
         assessment.asymmetries(quantities)  # as one batch
     choices = {quantity: choose(assessment, quantity) for quantity in quantities}
     found: dict[Quantity, Interval] = {}

@@ -61,6 +61,8 @@ class Assessment:
         return self.size >= 5 and (self.model.n < 10 * self.size or self.dispersion_shift > 0.6)
 
     def asymmetries(self, quantities: Sequence[Quantity]) -> list[float]:
+        if self.estimation.estimator.bias or self.estimation.estimator.correlation:  # not at a peak
+            return [0.0] * len(quantities)
         if missing := [quantity for quantity in quantities if quantity not in self._asymmetries]:
             self._asymmetries.update(zip(missing, asymmetries(self.fitted, missing).tolist(), strict=True))
         return [self._asymmetries[quantity] for quantity in quantities]
@@ -88,9 +90,13 @@ class Assessment:
         covariance = self.estimation.covariance
         return covariance if covariance.is_sandwich else sandwich(self.fitted, "HC3")
 
+    @property
+    def tests_identity(self) -> bool:
+        return self.can_doubt_the_model and self.model.n >= 8 * self.size
+
     @cached_property
     def _identity_test(self) -> IdentityTest | None:
-        if not self.can_doubt_the_model or self.model.n < 8 * self.size:
+        if not self.tests_identity:
             return None
         return IdentityTest(
             self.fitted, self.fitted.rows_for("The test"), self.streams.for_purpose(TESTING_IDENTITY)

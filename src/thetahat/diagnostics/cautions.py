@@ -10,9 +10,9 @@ from thetahat.diagnostics.assessment import Assessment
 from thetahat.diagnostics.maxima import Finding
 from thetahat.inference.quantity import Quantity
 
-NONQUADRATIC = 0.12
+NONQUADRATIC = 0.15
 RIVAL_PEAK = 12.0  # the deviance within which another peak is worth a word
-_PER_CODE = 4
+_PER_CODE = 8
 
 
 def _least_determined(assessment: Assessment) -> str:
@@ -59,10 +59,14 @@ def _nonquadratic(assessment: Assessment) -> Iterator[Finding]:
     )
     for miss, name, error in sorted(pairs, reverse=True):
         if miss > NONQUADRATIC and not math.isnan(error):
-            size = f"is off by {miss:.0%}" if miss < 10 else "no longer applies"
+            size = (
+                f"misplaces an end of its interval by {miss:.0%} of the way"
+                if miss < 10
+                else "hides that one end is open or far off"
+            )
             text = (
-                f"The likelihood of {name} is far from a parabola: two standard errors out, that approximation "
-                f"{size}. Report the default interval, which follows the likelihood, and not the standard error."
+                f"The likelihood of {name} is lopsided, so that going two standard errors each way {size}. "
+                "Report the default interval, which follows the likelihood."
             )
             yield Finding("nonquadratic", name, text)
 
@@ -107,10 +111,7 @@ def cautions(assessment: Assessment) -> list[Finding]:
     """The findings that take further work. It may raise `HigherMaximum`."""
     if not (assessment.fitted.solution.settled[0] and assessment.size):
         return []
-    estimator = assessment.estimation.estimator
-    checks = [_near_boundary, _multimodal, _low_information, _many_parameters, _misspecified]
-    if not (estimator.bias or estimator.correlation):
-        checks.append(_nonquadratic)
+    checks = (_near_boundary, _multimodal, _low_information, _many_parameters, _misspecified, _nonquadratic)
     return [finding for check in checks for finding in islice(check(assessment), _PER_CODE)]
 
 

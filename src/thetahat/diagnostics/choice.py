@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 from thetahat.diagnostics.assessment import Assessment
+from thetahat.diagnostics.shape import PROFILE_BUDGET, QUADRATIC
 from thetahat.inference.delta import delta
 from thetahat.inference.quantity import Quantity
 from thetahat.model.measures import pass_cost
 from thetahat.model.protocol import has_rows
 
-QUADRATIC = 0.03  # at this asymmetry, Wald's tails miss 2.2% and 2.9% of the time
 CLEARLY_BENT = 0.2
 AMPLE, SPARSE = 75, 10  # events for each parameter
 HARMLESS_SHIFT = 0.15  # standard errors; it costs a quarter of a point of coverage
 # In the units of `pass_cost`, times the number of like parameters.
 CALIBRATION_BUDGET = 100_000
-PROFILE_BUDGET = 3_000_000
+
 AT_ENDS_COST = 6
 
 

@@ -7,16 +7,19 @@ import numpy as np
 from thetahat.arrays import Floats
 from thetahat.inference.delta import delta
 from thetahat.inference.fitted import Fitted
+from thetahat.inference.intervals import profile_limits
 from thetahat.inference.quantity import Quantity, stacked
 from thetahat.model.maximum import climb
 from thetahat.model.measures import pass_cost
 from thetahat.solver import Solution, Status
 
-_SEARCH_BUDGET = 200_000  # the cost of a pass, times the coordinates
+QUADRATIC = 0.03  # at this asymmetry, Wald's tails miss 2.2% and 2.9% of the time
+# The cost of a pass, times the coordinates.
+PROFILE_BUDGET, _SEARCH_BUDGET = 3_000_000, 200_000
 
 
-def asymmetries(fitted: Fitted, quantities: Sequence[Quantity], depth: float = 2.0) -> Floats:
-    """For each quantity, by what share the likelihood root misses `depth` at that many standard errors.
+def _screened(fitted: Fitted, quantities: Sequence[Quantity]) -> Floats:
+    """For each quantity, by what share the likelihood root misses 2 at two standard errors.
 
     It takes two values of the likelihood each, on the line that the profile starts along. It is
     infinite where there is no standard error.
@@ -30,13 +33,35 @@ def asymmetries(fitted: Fitted, quantities: Sequence[Quantity], depth: float = 2
     result = np.where(errors == 0, 0.0, np.inf)
     result[[linear.meaningless[0] for linear in deltas]] = np.inf
     if len(usable):
-        moves = depth * along[usable] / errors[usable, None]
+        moves = 2 * along[usable] / errors[usable, None]
         points, which = fitted.point + np.vstack([moves, -moves]), np.tile(usable, 2)
         roots = np.sqrt(2 * (fitted.loglik - model.objective.values(points, 0 * which)))
         reached = stacked(quantities, which, model)(points, 0 * which, slice(None))[0]
         distances = (reached - np.array([linear.centre[0] for linear in deltas])[which]) / errors[which]
         misses = abs(roots * np.repeat([1, -1], len(usable)) / distances - 1)
         result[usable] = np.where(np.isnan(misses), np.inf, misses).reshape(2, -1).max(axis=0)
+    return result
+
+
+def asymmetries(fitted: Fitted, quantities: Sequence[Quantity]) -> Floats:
+    """By what share the profile's ends miss two standard errors. It may raise `HigherMaximum`.
+
+    A cheap screen overstates that where the profile curves, so those that fail it are profiled.
+    """
+    result = _screened(fitted, quantities)
+    if fitted.is_regular and pass_cost(fitted.model) * len(fitted.point) <= PROFILE_BUDGET:
+        deltas = {
+            index: delta(fitted, quantities[index]) for index in np.flatnonzero(result > QUADRATIC).tolist()
+        }
+        if bent := [index for index, linear in deltas.items() if not linear.meaningless[0]]:
+            limits = profile_limits(
+                fitted, [quantities[index] for index in bent], np.tile([-2.0, 2.0], (len(bent), 1))
+            )
+            for index, ends in zip(bent, limits, strict=True):
+                distances = quantities[index].domain.link.forward(np.array(ends)) - deltas[index].centre
+                result[index] = abs(
+                    abs(distances) / deltas[index].error(fitted.curvature.working_cov) / 2 - 1
+                ).max()
     return result
 
 

@@ -102,7 +102,7 @@ def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: S
     Near a boundary, and for sparse counts, the root's law at the estimate says little of its law there.
     """
     result = Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, 0)
-    moving = np.arange(2)
+    moving, one_sided = np.arange(2), two_sided_quantile(max(2 * level - 1, 0))
     for _ in range(_ROUNDS):
         ends = profile_ends(fitted, [quantity], 0 * moving, 0 * moving, result.offsets[moving])
         changes = np.zeros(len(moving))
@@ -110,6 +110,9 @@ def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: S
             side = moving[place]
             [roots], _ = simulated_roots(fitted, ends.points[place], [[quantity]], streams)
             found = _cutoffs(roots, level)
+            if fitted.curvature.at_limit[0, quantity.reads].any():
+                # Data that point past the limit must not shrink the interval to nothing.
+                found.offsets[side] = np.copysign(max(abs(found.offsets[side]), one_sided), side - 0.5)
             changes[place] = found.offsets[side] - result.offsets[side]
             result.offsets[side] = found.offsets[side]
             result.replicates = max(result.replicates, found.replicates)

@@ -12,6 +12,7 @@ from thetahat.errors import ModelError, unknown_name
 from thetahat.inference.curvature import invert
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.sandwich import HETEROSKEDASTIC, Covariance, sandwich, score_products
+from thetahat.model.penalised import unpenalised
 from thetahat.model.protocol import Model
 from thetahat.solver import Solution
 
@@ -27,6 +28,7 @@ class Estimator:
     clusters: Ints | None = None
     correlation: str | None = None
     bias: str | None = None
+    prior: str = ""  # in words, where the model's objective includes one
 
 
 def named(kind: str, text: object, known: tuple[str, ...]) -> str:
@@ -61,6 +63,13 @@ class Estimation:
             self.covariance = self._solve_working_equations(estimator.correlation)
         else:
             self.covariance = self._covariance()
+
+    @property
+    def loglik(self) -> float:
+        """At the estimates, without any prior."""
+        if not self.estimator.prior:
+            return self.fitted.loglik
+        return float(unpenalised(self.model).objective.values(self.fitted.point[None], FIRST)[0])
 
     def _covariance(self) -> Covariance:
         fitted, kind = self.fitted, self.estimator.cov

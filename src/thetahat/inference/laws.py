@@ -62,10 +62,15 @@ def weighted_chi_square_tail(statistic: float, weights: Floats) -> float:
     return float(min(1, shares @ chdtrc(len(weights) + 2 * np.arange(terms), statistic / least)))
 
 
-def mid_quantiles(values: Floats, levels: Floats | list[float]) -> Floats:
-    """Quantiles in which ties count half, interpolated between the distinct values."""
-    distinct, counts = np.unique(values.round(6), return_counts=True)
-    return np.interp(levels, (counts.cumsum() - counts / 2 + 0.5) / (len(values) + 1), distinct)
+def mid_quantiles(roots: Floats, levels: list[float]) -> Floats:
+    """Quantiles in which ties count half, interpolated between the distinct values.
+
+    Past the last of them they go on as a normal law's do.
+    """
+    distinct, counts = np.unique(roots.round(6), return_counts=True)
+    shares, score = (counts.cumsum() - counts / 2 + 0.5) / (len(roots) + 1), NormalDist().inv_cdf
+    beyond = [score(level) - score(np.clip(level, shares[0], shares[-1])) for level in levels]
+    return np.interp(levels, shares, distinct) + beyond  # type: ignore[no-any-return]
 
 
 def mid_tail(values: Floats, observed: float) -> float:

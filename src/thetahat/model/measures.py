@@ -12,7 +12,7 @@ from thetahat.model.protocol import Model, RowModel
 from thetahat.model.rows import FamilyModel
 
 _SLOW_ROW = 40  # the cost of a row that needs quadrature or differences, against a compiled one's
-_FUNCTION_CALL = 5000
+_FUNCTION_CALL, _REMOTE_PASS = 5000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def pass_cost(model: Model, simulated: bool = False) -> float:
     size = model.reach.size
     algebra = 30 + size**3 / 30
     if not isinstance(model, FamilyModel):
-        return algebra + _FUNCTION_CALL * size**2
+        return algebra + _FUNCTION_CALL * size**2 + (_REMOTE_PASS + model.n if model.n > 0 else 0)
     calls = any(node.op == "call" for node in ordered([model.likelihood.term]))
     row = (_SLOW_ROW if calls or model.objective.numerical else 1) + bool(model.designs) * size**2 / 40
     return algebra + row * (model.n if simulated else model.rows)

@@ -41,3 +41,7 @@ class _Penalised:
 def penalised(model: Model, values: Values, jets: Jets) -> Model:
     """The model with the term added to its objective. All else, its rows included, is as it was."""
     return cast(Model, _Penalised(model, _Sum(model.objective, values, jets)))
+
+
+def unpenalised(model: Model) -> Model:
+    return model._model if isinstance(model, _Penalised) else model

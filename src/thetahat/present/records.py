@@ -34,6 +34,10 @@ def estimate_record(
 def method_notes(estimation: Estimation) -> list[str]:
     """What a reader must know of how the estimates and their errors came about."""
     covariance, estimator, notes = estimation.covariance, estimation.estimator, []
+    if estimator.prior:
+        notes.append(
+            f"Estimates are the posterior's mode under {estimator.prior}, and intervals are credible intervals."
+        )
     if estimator.bias:
         notes.append("Estimates are bias-reduced by Firth's method.")
     if estimator.correlation:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _WIDTH = 88
+_ALIKE = {"misspecified", "nonquadratic", "separation", "unidentified"}
 
 
 def number(value: float | None, digits: int = 5) -> str:
@@ -47,8 +48,22 @@ def estimate_rows(values: Mapping[str, float], intervals: Mapping[str, Any], lev
     return rows
 
 
+def finding_texts(findings: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
+    """(code, message), with those that say the same of several parameters folded into the first."""
+    groups: dict[object, list[Mapping[str, Any]]] = {}
+    for index, finding in enumerate(findings):
+        groups.setdefault(finding["code"] if finding["code"] in _ALIKE else index, []).append(finding)
+    texts = []
+    for first, *rest in groups.values():
+        others = ", ".join(item["parameter"] for item in rest[:8]) + f" and {len(rest) - 8:,} more" * (
+            len(rest) > 8
+        )
+        texts.append((first["code"], first["message"] + f" The same goes for {others}." * bool(rest)))
+    return texts
+
+
 def remarks(notes: Sequence[str], findings: Sequence[Mapping[str, Any]]) -> list[str]:
-    texts = [*notes, *[f"[{finding['code']}] {finding['message']}" for finding in findings]]
+    texts = [*notes, *[f"[{code}] {message}" for code, message in finding_texts(findings)]]
     return [line for text in texts if text for line in _paragraph(text)]
 
 
