@@ -13,16 +13,19 @@ from thetahat._api.fitting import model_options
 from thetahat.arrays import Flags, Floats, Ints
 from thetahat.errors import FitWarning, ModelError
 from thetahat.families import Family, resolve
-from thetahat.inference.curvature import examine
+from thetahat.inference.curvature import Curvature, examine
 from thetahat.model import batches
 from thetahat.model.maximum import find_maximum
 from thetahat.model.refusals import check_user_density
 from thetahat.model.rows import FamilyModel
+from thetahat.model.spikes import spike_coordinate
 from thetahat.native.threads import slices, spread
-from thetahat.solver import Status
+from thetahat.solver import Solution, Status
 
-_OUTCOMES = np.array(["converged", "nonregular", "boundary", "unidentified", "not_converged", "bad_data"])
-_CONVERGED, _NONREGULAR, _BOUNDARY, _UNIDENTIFIED, _NOT_CONVERGED, _BAD_DATA = range(6)
+_OUTCOMES = np.array(
+    ["converged", "nonregular", "boundary", "unidentified", "unbounded", "not_converged", "bad_data"]
+)
+_CONVERGED, _NONREGULAR, _BOUNDARY, _UNIDENTIFIED, _UNBOUNDED, _NOT_CONVERGED, _BAD_DATA = range(7)
 _CELLS_PER_TASK = 131_072
 
 
@@ -40,7 +43,7 @@ class Fits:
 
     @property
     def status(self) -> NDArray[np.str_]:
-        """converged, nonregular, boundary, unidentified, not_converged or bad_data"""
+        """converged, nonregular, boundary, unidentified; or, with no estimates, unbounded, not_converged, bad_data"""
         return _OUTCOMES[self._outcomes]
 
     def __len__(self) -> int:
@@ -56,7 +59,10 @@ class Fits:
         """A pandas frame with a row for each fit."""
         import pandas
 
-        columns = [*self.params.items(), *[(f"se({name})", se) for name, se in self.se.items()]]
+        columns: list[tuple[str, Any]] = [
+            *self.params.items(),
+            *[(f"se({name})", se) for name, se in self.se.items()],
+        ]
         columns += [("loglik", self.loglik), ("n", self.n), ("status", self.status)]
         table = pandas.DataFrame(dict(enumerate(values for _, values in columns)), index=self.groups)
         return table.set_axis([name for name, _ in columns], axis=1)
@@ -66,6 +72,42 @@ def _tasks(pieces: list[batches.Piece]) -> Iterator[tuple[Ints, FamilyModel, sli
     for places, model in pieces:
         for part in slices(model.count, max(1, min(_CELLS_PER_TASK // model.y.shape[1], 4096))):
             yield places[part], model, part
+
+
+def _outcomes(model: FamilyModel, solution: Solution, curvature: Curvature) -> Ints:
+    outcomes = np.full(model.count, _CONVERGED)
+    if solution.worst > Status.CONVERGED or model.unidentified:
+        outcomes[curvature.at_edge.any(axis=1)] = _NONREGULAR
+        outcomes[curvature.on_ridge.any(axis=1)] = _UNIDENTIFIED
+        outcomes[curvature.at_limit.any(axis=1)] = _BOUNDARY
+        for b in np.flatnonzero(~solution.settled).tolist():
+            outcomes[b] = _NOT_CONVERGED if spike_coordinate(model, solution, b) is None else _UNBOUNDED
+    return outcomes
+
+
+def _fit_all(batch: batches.Batch, start: Mapping[str, float]) -> Fits:
+    first, count = batch.pieces[0][1], len(batch.groups)
+    params, se = np.full((2, len(first.names), count), np.nan)
+    loglik, converged, outcomes = np.full(count, np.nan), np.zeros(count, bool), np.full(count, _BAD_DATA)
+
+    def run(task: tuple[Ints, FamilyModel, slice]) -> None:
+        places, model = task[0], task[1].select(task[2])
+        solution = find_maximum(model, start)
+        curvature = examine(model, solution)
+        params[:, places] = np.where(solution.settled, curvature.values.T, np.nan)
+        loglik[places] = np.where(solution.settled, solution.values, np.nan)
+        se[:, places], converged[places] = curvature.se().T, curvature.converged
+        outcomes[places] = _outcomes(model, solution, curvature)
+
+    check_user_density(first, start)
+    tasks = list(_tasks(batch.pieces))
+    if first.likelihood.runs_in_threads(len(tasks) * _CELLS_PER_TASK):
+        spread(run, tasks)
+    else:
+        for task in tasks:
+            run(task)
+    by_name = (dict(zip(first.names, table, strict=True)) for table in (params, se))
+    return Fits(batch.groups, next(by_name), next(by_name), loglik, converged, batch.sizes, outcomes)
 
 
 def fit_many(
@@ -98,49 +140,8 @@ def fit_many(
             batch = batches.from_array(resolve(family), data, options)
         else:
             batch = batches.from_groups(resolve(family), data, formula, by, options)
-        names, count = batch.pieces[0][1].names, len(batch.groups)
-        params, se = np.full((2, len(names), count), np.nan)
-        loglik, converged, outcomes = np.full(count, np.nan), np.zeros(count, bool), np.full(count, _BAD_DATA)
-
-        def run(task: tuple[Ints, FamilyModel, slice]) -> None:
-            places, model = task[0], task[1].select(task[2])
-            solution = find_maximum(model, options.start)
-            curvature = examine(model, solution)
-            params[:, places], se[:, places] = curvature.values.T, curvature.se().T
-            loglik[places], converged[places], outcomes[places] = (
-                solution.values,
-                curvature.converged,
-                _CONVERGED,
-            )
-            if solution.status.max() > Status.CONVERGED or model.unidentified:
-                for code, flags in (
-                    (_NONREGULAR, curvature.at_edge),
-                    (_BOUNDARY, curvature.at_limit),
-                    (_UNIDENTIFIED, curvature.on_ridge),
-                ):
-                    outcomes[places[flags.any(axis=1)]] = code
-                failed = places[~solution.settled]
-                outcomes[failed], params[:, failed], loglik[failed] = _NOT_CONVERGED, np.nan, np.nan
-
-        first = batch.pieces[0][1]
-        check_user_density(first, options.start)
-        tasks = list(_tasks(batch.pieces))
-        for _ in (
-            spread(run, tasks)
-            if first.likelihood.runs_in_threads(len(tasks) * _CELLS_PER_TASK)
-            else map(run, tasks)
-        ):
-            pass
-    result = Fits(
-        batch.groups,
-        dict(zip(names, params, strict=True)),
-        dict(zip(names, se, strict=True)),
-        loglik,
-        converged,
-        batch.sizes,
-        outcomes,
-    )
-    if failures := int((outcomes >= _NOT_CONVERGED).sum()):
-        message = f"{failures:,} of {count:,} fits failed; see .status. {batch.first_fault}".strip()
+        result = _fit_all(batch, options.start)
+    if failures := int((result._outcomes >= _UNBOUNDED).sum()):
+        message = f"{failures:,} of {len(result):,} fits failed; see .status. {batch.first_fault}".strip()
         warnings.warn(message, FitWarning, stacklevel=2)
     return result

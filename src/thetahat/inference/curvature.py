@@ -12,6 +12,7 @@ from thetahat.solver import Solution, Status
 
 _DEAD = 1e-6  # curvature, per unit squared, that no longer locates a parameter
 _FAINT = 1e-3  # the same for the weakest direction, where the search has found level ground
+_SQUEEZED = 1e-4  # a standard error, in units, that no number of rows would explain
 _PROBE = 40.0  # units: a move that undoes a run toward a limit
 _BEYOND = 1500.0  # a move that takes a log or a logit all the way to its end
 _INVOLVED = 1e-4  # the share of a parameter's direction that ties it to a dead one
@@ -65,6 +66,8 @@ class _Irregular:
         self.points = points = self.solution.points
         lengths = units(model.objective, points, index, model.reach)
         self.blocked = ~np.isfinite(self._drops(along_axes(1e-6 * lengths + 1e-13 * abs(points)))).all(axis=0)
+        if not (model.objective.has_edges or model.objective.numerical):
+            self.blocked &= (self.solution.status == Status.CORNER)[:, None]  # the rest is overflow
         # A coordinate that has run far from 0 is measured against its own size.
         self.lengths = np.where(np.isinf(model.reach), np.maximum(lengths, 1e-3 * abs(points)), lengths)
         self.jacobian = result.jacobian[index] * self.lengths[:, None]
@@ -118,13 +121,19 @@ class _Irregular:
         null = (directions * dead[:, None])[:, :, dead.any(axis=0)]
         # Toward a limit the objective is level one way and falls the other; a ridge is alike both ways.
         falls = ~(self._drops(_PROBE * (null * lengths[:, :, None]).swapaxes(1, 2)) < 1e-3)
-        journey = ((self.points - self.solution.starts) / lengths)[:, None] @ null
+        starts = self.solution.starts
+        yardstick = np.minimum(lengths, 100 * units(self.model.objective, starts, index, self.model.reach))
+        journey = ((self.points - starts) / yardstick)[:, None] @ null
         travelled = (np.linalg.norm(journey[:, 0], axis=1) > _FAR) & ~any_pinned
         limit = (falls[0] != falls[1]).any(axis=1) | travelled
         involved = _involved(self.jacobian, null) & dead.any(axis=1, keepdims=True)
         result.at_limit[index] |= involved & limit[:, None]
         result.on_ridge[index] = involved & ~limit[:, None]
         result.converged[index] = ~limit
+        # A limiting model may have an edge, which then pins a location down ever more tightly.
+        spreads = np.sqrt(np.einsum("bii->bi", covariance))
+        squeezed = free & np.isinf(self.model.reach) & (spreads < _SQUEEZED * lengths) & limit[:, None]
+        result.at_edge[index] |= self._moved_by(squeezed) & ~involved
 
     def _on_kinks(self, held: Flags) -> None:
         """On a kink the curvature is 0 or infinite, but the scores still measure the information."""

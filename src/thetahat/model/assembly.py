@@ -68,7 +68,15 @@ def _table_and_formula(data: Any, formula: str | None) -> tuple[Table, str, str]
         )
     name = data.name if isinstance(getattr(data, "name", None), str) and data.name else "y"
     return (
-        Table({name: data if hasattr(data, "__len__") else [data] if np.isscalar(data) else list(data)}),
+        Table(
+            {
+                name: data
+                if hasattr(data, "__getitem__") and hasattr(data, "__len__")
+                else [data]
+                if np.isscalar(data)
+                else list(data)
+            }
+        ),
         name,
         "1",
     )
@@ -94,6 +102,11 @@ def _equations(family: Family, right: str, options: Options) -> tuple[Family, di
                 raise ModelError(
                     unknown_name(f"parameter of {family.name} in {keyword}", name, family.parameters)
                 )
+    for name, item in options.vary.items():
+        if not (callable(item) or isinstance(item, str)):
+            raise ModelError(
+                f"vary= takes a formula or a function, but {name} has {item!r:.60}. For a constant, use fixed=."
+            )
     equations = {
         name: item if callable(item) else formulas.split(item)[1] if "~" in str(item) else item
         for name, item in options.vary.items()
@@ -124,7 +137,9 @@ def _design(
     free = {name: column for name, column in named.items() if name not in fixed}
     held = [name for name in named if name in fixed]
     if not free:
-        raise ModelError(f"The formula {terms.text!r} leaves no coefficient to estimate.")
+        raise ModelError(
+            f"The formula {terms.text!r} leaves no coefficient to estimate. Add a term, or free one."
+        )
     if len(free) > formulas.MAX_COEFFICIENTS:
         raise ModelError(
             f"{len(free):,} coefficients are too many; the limit is {formulas.MAX_COEFFICIENTS:,}."
@@ -135,7 +150,7 @@ def _design(
             ~np.isfinite(np.broadcast_to(named[name], length)),
             "Covariates must be finite",
             {name: named[name]},
-            "Correct or drop that row.",
+            "Correct or drop such rows.",
         )
     if design is None:
         raise DataError(f"The columns of {terms.text!r} are too large to work with. Rescale them.")
@@ -147,6 +162,11 @@ def assemble(family: Family, data: Any, formula: str | None, options: Options) -
     table, response, right = _table_and_formula(data, formula)
     family, equations = _equations(family, right, options)
     fixed = options.fixed
+    for name, value in fixed.items():
+        own = family.parameters.get(name)
+        if not math.isfinite(value) or (own and not own.contains(value)):
+            rule = own.describe(name) if own else f"a finite {name}"
+            raise ModelError(f"fixed= needs {rule}, but {name} = {value}.")
     terms: dict[str, Terms] = {}
     functions: dict[str, Nonlinear] = {}
     numbers = responses.gather(table, _response(table, response), options, family)
@@ -155,14 +175,19 @@ def assemble(family: Family, data: Any, formula: str | None, options: Options) -
             functions[name], read = trace_function(equation, table.names, options.start, fixed)
             numbers |= {covariate_name(column): table.numbers(column, column) for column in read}
         else:
-            terms[name] = Terms.of(equation, table)
+            terms[name] = Terms.of(
+                formulas.with_other_columns(
+                    equation, table, [response, *responses.column_names(options).values()]
+                ),
+                table,
+            )
     missing = {name: table.missing(name) for item in terms.values() for name in item.variables}
     if options.usable is not None:
         missing["the groups"] = ~options.usable
     if len(numbers) > 1 or missing:
         same_length({**missing, **numbers})
     rows, dropped = responses.usable_rows(table, numbers, missing, response)
-    columns, constants, kinds = responses.checked(family, rows, numbers, response, options.whole_weights)
+    columns, constants, kinds = responses.checked(family, rows, numbers, response, options)
 
     first, length = next(iter(family.parameters)), columns["y"].shape[1]
     predictors: list[Predictor] = []
@@ -189,16 +214,21 @@ def assemble(family: Family, data: Any, formula: str | None, options: Options) -
     layout = layout_of(family, tuple(predictors))
     for name, value in fixed.items():
         if any(fixed_name(name) in argument.symbols for argument in layout.arguments):
-            own = family.parameters.get(name)
-            if not math.isfinite(value) or (own and not own.contains(value)):
-                raise ModelError(
-                    f"fixed= needs {own.describe(name) if own else 'a finite ' + name}, but {name} = {value}."
-                )
             constants[fixed_name(name)] = np.array([value], dtype=np.float64)
         elif name not in used:
             free = [*[name for design in designs for name in design.names], *layout.scalars]
             raise ModelError(unknown_name("parameter in fixed=", name, free))
-    origin = Origin(response, dropped, terms, dict(fixed), options.offset, options.trials, options.censoring)
+    origin = Origin(
+        response,
+        dropped,
+        terms,
+        dict(fixed),
+        options.offset,
+        options.trials,
+        options.censoring,
+        options.start,
+        rows.names,
+    )
     model = FamilyModel(layout, columns, constants, designs, kinds, origin)
     if designs and len(model.names) < len(model.coefficients) + len(layout.scalars):
         twice = next(

@@ -27,6 +27,22 @@ class Batch:
     first_fault: str = ""
 
 
+def _apart(places: Ints, model: FamilyModel) -> list[Piece]:
+    """A group that fills a tiny corner of the common design would lose digits, so it gets its own."""
+    cramped = np.any(
+        [np.zeros(len(places), bool), *[design.is_cramped() for design in model.designs]], axis=0
+    )
+    if not cramped.any():
+        return [(places, model)]
+    pieces = [] if cramped.all() else [(places[~cramped], model.select(np.flatnonzero(~cramped)))]
+    for b in np.flatnonzero(cramped).tolist():
+        one = model.select(slice(b, b + 1))
+        pieces.append(
+            (places[b : b + 1], replace(one, designs=[part.reconditioned() for part in one.designs]))
+        )
+    return pieces
+
+
 def _grouped(
     family: Family, data: Any, formula: str | None, options: Options, groups: Any, codes: Ints
 ) -> Batch:
@@ -51,13 +67,16 @@ def _grouped(
         steps = np.arange(lengths[places].max())
         real = steps < lengths[places, None]
         piece = model.take(order[firsts[places, None] + np.where(real, steps, 0)])
-        pieces.append((places, piece.reweighted(real * (1.0 if piece.weights is None else piece.weights))))
+        weights = np.where(real, 1.0 if piece.weights is None else piece.weights, 0.0)
+        pieces += _apart(places, piece.reweighted(weights))
     sizes = np.bincount(codes, None if model.weights is None else model.weights[0], len(groups))
     return Batch(groups, sizes, pieces, first_fault)  # type: ignore[arg-type]
 
 
 def from_groups(family: Family, data: Any, formula: str | None, by: Any, options: Options) -> Batch:
     codes, groups = Table(data if is_table(data) else {}).groups(by)
+    if not len(groups):
+        raise DataError("There are no groups to fit: every label in by= is missing.")
     return _grouped(family, data, formula, options, groups, codes)
 
 

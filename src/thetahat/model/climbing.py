@@ -41,8 +41,16 @@ def units(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> 
     return lengths
 
 
+def beside_wall(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> Flags:
+    """Whether a change in the ninth digit of some coordinate leaves the region where the objective is finite."""
+    moves = along_axes(np.where(reach > 0, 1e-9 * (abs(points) + np.isfinite(reach)), 0))
+    walled: Flags = np.asarray(~np.isfinite(values_around(objective, points, owners, moves)).all(axis=(0, 2)))
+    return walled
+
+
 def _keep_better(solution: Solution, index: Ints, other: Solution) -> None:
     better = other.settled & ~(other.values < solution.values[index] - 1e-6 * (1 + 1e-6 * abs(other.values)))
+    better |= ~solution.settled[index] & (other.values > solution.values[index])
     other.starts = solution.starts[index]
     solution.put(index[better], other.take(np.flatnonzero(better)))
 
@@ -146,8 +154,12 @@ def climb(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> 
             _Climb(objective, solution, owners, reach).over_corners(index)
     else:
         solution = newton(objective.jets, points, owners, reach)
-    if solution.worst > Status.FLAT and points.shape[1] > 1:
-        index = np.flatnonzero(~solution.settled & np.isfinite(solution.values))
-        if len(index):
-            _Climb(objective, solution, owners, reach).along_valleys(index)
+    if solution.worst <= Status.CORNER:
+        return solution
+    if points.shape[1] > 1 and len(index := np.flatnonzero(~solution.settled & np.isfinite(solution.values))):
+        _Climb(objective, solution, owners, reach).along_valleys(index)
+    if not objective.has_edges and len(flat := np.flatnonzero(solution.status == Status.FLAT)):
+        # With no edge to rest on, level ground beside a wall is the foot of a pole.
+        walled = beside_wall(objective, solution.points[flat], owners[flat], reach[flat % len(reach)])
+        solution.status[flat[walled]] = Status.STALLED
     return solution

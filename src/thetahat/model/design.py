@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.arrays import Floats
+from thetahat.arrays import Flags, Floats
 from thetahat.native.gram import product
 from thetahat.native.threads import slices, spread
 
 _SAMPLE_ROWS = 2048
 _WELL_CONDITIONED = 1e-3  # the least eigenvalue of a correlation matrix that needs no rotation
+_ROUNDING, _CRAMPED = 1e-13, 1e-4  # spans of a coordinate of unit size
 _ALIASED = 1e-10  # the share of a centred column's length that must be its own
 
 
@@ -35,6 +36,19 @@ class Design:
             np.take(self.matrix, rows, axis=2) if rows.ndim == 1 else self.matrix[0][:, rows].swapaxes(0, 1)
         )
         return replace(self, matrix=np.ascontiguousarray(matrix))
+
+    def is_cramped(self) -> Flags:
+        """For each problem, whether some coordinate varies, but by a tiny part of what it does among all."""
+        spans = np.ptp(self.matrix, axis=2)
+        return np.asarray(((spans > _ROUNDING) & (spans < _CRAMPED)).any(axis=1))
+
+    def reconditioned(self) -> "Design":
+        """The design of a single problem, conditioned on its own rows."""
+        own = conditioned(self.names[: self.size], list(self.matrix[0]), self.matrix.shape[2])
+        if own is None or own.size < self.size:
+            return self
+        forward, back = self.to_coefficients @ own.to_coefficients, own.to_coordinates @ self.to_coordinates
+        return replace(self, matrix=own.matrix, to_coefficients=forward, to_coordinates=back)
 
     def predictor(self, coordinates: Floats, owners: Any, span: slice = slice(None)) -> Floats:
         if len(self.matrix) == 1:

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -18,6 +18,11 @@ from thetahat.model.tables import Rows, Table
 MAX_COEFFICIENTS = 2000
 MAX_FORMULA_LENGTH = 50_000
 
+_DOT = re.compile(r"(?<![^\s(+*:-])\.(?![^\s)+*:^-])")
+_FACTOR = re.compile(r"C\(\s*((?:`[^`]*`|\([^()]*\)|[^,()`])*?)\s*[,)]")
+_BASIS = re.compile(r"(?:bs|cr|cs|cc|poly)\([^,]*,(?:.*\b(?:df|degree)\s*=)?\s*(\d+)")
+_MANY_LEVELS = 20
+
 
 def split(formula: str) -> tuple[str, str]:
     """The two sides of a formula. A bare name is a response with no covariates."""
@@ -30,6 +35,22 @@ def split(formula: str) -> tuple[str, str]:
     sides = re.fullmatch(r"((?:`[^`]*`|[^~])*)~(.*)", formula, re.DOTALL)
     left, right = sides.groups() if sides else (formula, "1")
     return re.sub(r"^`([^`]*)`$", r"\1", left.strip()), right.strip()
+
+
+def with_other_columns(text: str, table: Table, used: list[str]) -> str:
+    """The formula with a lone dot written out as every column that has no other role."""
+    if "." not in text or not _DOT.search(text):
+        return text
+    taken = {*used, *_words(used[0])}
+    others = [name if name.isidentifier() else f"`{name}`" for name in table.names if name not in taken]
+    total = " + ".join(others) or "1"
+    return total if text.strip() == "." else _DOT.sub(lambda _: f"({total})", text)
+
+
+def _words(text: str) -> set[str]:
+    """The names in a formula that are not functions or keywords."""
+    pairs = re.findall(r"`([^`]*)`|(?<![\w.'\"])([^\W\d]\w*)\b(?!\s*(?:\(|=(?!=))|\.)", text)
+    return {name for pair in pairs for name in pair}
 
 
 @contextmanager
@@ -67,7 +88,7 @@ class Terms:
     variables: list[str]
     plain: bool
     _spec: Any = None
-    _levels: dict[str, set[Any]] | None = None
+    _levels: dict[str, set[Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, text: str, table: Table) -> "Terms":
@@ -82,14 +103,15 @@ class Terms:
             }
         )
         for name in variables:
+            if name not in table.names and re.search(rf"\b{re.escape(name)}\s*\(", text):
+                raise ModelError(
+                    f"The formula {text!r} calls {name}, which is unknown. Use a NumPy function such as "
+                    "np.log, or C, I, bs, cr, poly, center or scale; or compute the column first."
+                )
             if name not in table.names:
                 raise DataError(unknown_name("column", name, table.names))
         # formulaic leaves out the arguments of some transforms, such as splines.
-        words = {
-            name
-            for pair in re.findall(r"`([^`]*)`|(?<![\w.'\"])([^\W\d]\w*)\b(?!\s*[(=]|\.)", text)
-            for name in pair
-        }
+        words = _words(text)
         return cls(text, sorted({*variables, *[name for name in table.names if name in words]}), False)
 
     def evaluate(self, rows: Rows) -> tuple[list[str], list[Floats]]:
@@ -99,7 +121,7 @@ class Terms:
             return ["Intercept", *self.variables], [np.ones(()), *values]
         import pandas
 
-        series = {name: rows.select(rows.table.series(name)) for name in self.variables}
+        series = {name: rows.select(rows.table.covariate(name)) for name in self.variables}
         frame = pandas.DataFrame(
             {
                 name: s.cat.remove_unused_categories() if hasattr(s, "cat") else s
@@ -107,7 +129,7 @@ class Terms:
             },
             copy=False,
         )
-        self._check_levels(frame, rows)
+        (self._check_width if self._spec is None else self._check_levels)(frame, rows)
         with _explained(self.text), np.errstate(all="ignore"):
             if self._spec is None:
                 matrix = _parsed(self.text).get_model_matrix(
@@ -118,25 +140,53 @@ class Terms:
                 matrix = self._spec.get_model_matrix(frame, context={})
         return list(self._spec.column_names), list(np.asarray(matrix, dtype=np.float64).T)
 
+    def _check_width(self, frame: Any, rows: Rows) -> None:
+        """Note each factor's levels, and refuse a design too wide to build."""
+        import pandas
+
+        declared = {name.strip("`") for name in _FACTOR.findall(self.text)}
+        factors = [name for name in frame if frame[name].dtype.kind not in "biuf" or name in declared]
+        self._levels = {name: set(frame[name].unique()) for name in factors}
+        counts = {name: len(levels) for name, levels in self._levels.items()}
+        for expression in declared - set(frame):
+            with _explained(self.text), np.errstate(all="ignore"):
+                inner = _parsed(f"0 + I({expression})")
+                if frame[list(_words(expression) & set(frame))].dtypes.map(lambda t: t.kind in "iuf").all():
+                    values = inner.get_model_matrix(frame, na_action="ignore", output="sparse", context={})
+                    counts[expression] = (
+                        len(np.unique(values.data)) if values.shape[1] == 1 else values.shape[1]
+                    )
+        for name in set(factors) - declared:
+            if counts[name] > _MANY_LEVELS and not hasattr(frame[name], "cat"):
+                text = pandas.to_numeric(frame[name], errors="coerce").isna().to_numpy()
+                if 0 < text.mean() < 0.1:
+                    first = int(text.argmax())
+                    raise DataError(
+                        f"Column {name!r} holds numbers, but {rows.names(first)} is {frame[name].iloc[first]!r:.60}. "
+                        f"Correct that value or leave it empty; to use the column as a factor, write C({name})."
+                    )
+
+        unspaced = {name.replace(" ", ""): count for name, count in counts.items()}
+
+        def width(expression: str) -> int:
+            if basis := _BASIS.match(expression):
+                return int(basis[1])
+            factor = _FACTOR.match(expression)
+            return max(
+                unspaced.get((factor[1] if factor else expression).strip("`").replace(" ", ""), 0) - 1, 1
+            )
+
+        total = sum(prod(width(part.expr) for part in term.factors) for term in _parsed(self.text))
+        if total > MAX_COEFFICIENTS:
+            widest = max(counts, key=counts.__getitem__, default=None)
+            cause = f" Column {widest!r} has {counts[widest]:,} levels." if widest else ""
+            raise ModelError(
+                f"{self.text!r} needs {total:,} coefficients; the limit is {MAX_COEFFICIENTS:,}.{cause} "
+                "Merge levels or drop terms; for a fit to each group, use th.fit_many."
+            )
+
     def _check_levels(self, frame: Any, rows: Rows) -> None:
-        """Refuse a design too wide to build, or a level that the fit never saw."""
-        if self._levels is None:
-            factors = [
-                name for name in frame if frame[name].dtype.kind not in "biuf" or f"C({name}" in self.text
-            ]
-            self._levels = {name: set(frame[name].unique()) for name in factors}
-            widths = {name: max(len(levels) - 1, 1) for name, levels in self._levels.items()}
-            terms = [
-                prod(widths.get(re.sub(r"^C\(`?([^,)`]*).*", r"\1", part.expr), 1) for part in term.factors)
-                for term in _parsed(self.text)
-            ]
-            if sum(terms) > MAX_COEFFICIENTS:
-                widest = max(widths, key=widths.__getitem__, default=None)
-                cause = f" Column {widest!r} has {len(self._levels[widest]):,} levels." if widest else ""
-                raise ModelError(
-                    f"{self.text!r} needs {sum(terms):,} coefficients; the limit is {MAX_COEFFICIENTS:,}.{cause}"
-                )
-            return
+        """Refuse a level that the fit never saw."""
         for name, levels in self._levels.items():
             unseen = ~frame[name].isin(levels)
             if unseen.any():

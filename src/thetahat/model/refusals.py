@@ -31,7 +31,7 @@ def _refuse_hopeless(model: FamilyModel, solution: Solution) -> None:
         bad = np.flatnonzero(~np.isfinite(rows))
         if len(bad) and model.origin.fixed and model.layout.is_plain:
             raise DataError(
-                f"With {model.describe()[1]}, {name} = {y[bad[0]]:.15g} (row {bad[0]} of those used) lies outside the "
+                f"With {model.describe()[1]}, {name} = {y[bad[0]]:.15g} ({model.origin.row_names(int(bad[0]))}) lies outside the "
                 f"support of {family.name}. Change the fixed value, or drop such rows."
             )
         example = f", as for {name} = {y[bad[0]]:.15g}" if len(bad) else ""

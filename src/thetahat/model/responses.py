@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,7 +19,21 @@ if TYPE_CHECKING:
     from thetahat.model.assembly import Options
 
 _OPEN_WHEN_EMPTY = (UPPER.data, SEEN_ABOVE.data, SEEN_UP_TO.data)
+_ROLES = (WEIGHT.data, "offset", "trials", "event", *_OPEN_WHEN_EMPTY)
 _FIX = "Correct or drop such rows."
+
+
+def _sources(options: Options) -> dict[str, Any]:
+    limits = (None, None) if options.truncated is None else options.truncated
+    if not isinstance(limits, tuple | list) or len(limits) != 2:
+        raise ModelError("truncated= takes a pair (low, high), with None for an open end.")
+    sources = (options.weights, options.offset, options.trials, options.event, options.upper, *limits)
+    return {name: source for name, source in zip(_ROLES, sources, strict=True) if source is not None}
+
+
+def column_names(options: Options) -> dict[str, str]:
+    """For each option that was given as a column's name, that name."""
+    return {role: source for role, source in _sources(options).items() if isinstance(source, str)}
 
 
 def gather(table: Table, y: Floats, options: Options, family: Family) -> dict[str, Floats]:
@@ -32,22 +46,7 @@ def gather(table: Table, y: Floats, options: Options, family: Family) -> dict[st
         raise ModelError(f"{family.name} needs trials=: a number, an array or a column's name.")
     if options.trials is not None and not family.known:
         raise ModelError(f"{family.name} takes no trials=. Did you mean 'binomial'?")
-    limits = (None, None) if options.truncated is None else options.truncated
-    if not isinstance(limits, tuple | list) or len(limits) != 2:
-        raise ModelError("truncated= takes a pair (low, high), with None for an open end.")
-    numbers = {"y": y}
-    for name, source in (
-        (WEIGHT.data, options.weights),
-        ("offset", options.offset),
-        ("trials", options.trials),
-        ("event", options.event),
-        (UPPER.data, options.upper),
-        (SEEN_ABOVE.data, limits[0]),
-        (SEEN_UP_TO.data, limits[1]),
-    ):
-        if source is not None:
-            numbers[name] = table.numbers(source, name)
-    return numbers
+    return {"y": y} | {name: table.numbers(source, name) for name, source in _sources(options).items()}
 
 
 def usable_rows(
@@ -55,6 +54,8 @@ def usable_rows(
 ) -> tuple[Rows, int]:
     """The rows that have all their values and a weight, and how many were dropped as missing."""
     y = numbers["y"]
+    if not y.ndim:
+        raise DataError(f"{response} must be a column of numbers, not the single value {y}.")
     if not y.size:
         raise DataError(f"There are no rows to fit: {response} is empty.")
     if len(numbers) == 1 and not missing and not np.isnan(y.min()):
@@ -97,14 +98,16 @@ def check_support(family: Family, rows: Rows, y: Floats, name: str, exact: Flags
     )
 
 
-def _ends(rows: Rows, values: dict[str, Floats], name: str) -> tuple[Floats, Floats]:
+def _ends(
+    rows: Rows, values: dict[str, Floats], name: str, called: Mapping[str, str]
+) -> tuple[Floats, Floats]:
     y = values["y"]
     if "event" in values:
         event = values.pop("event")
         rows.refuse(
             np.broadcast_to((event != 0) & (event != 1), y.shape),
             "event must be 1 (observed) or 0 (censored)",
-            {"event": event},
+            {called.get("event", "event"): event},
             "Recode the column as 0/1 or boolean.",
         )
         rows.refuse(np.isinf(y), "Values must be finite", {name: y}, _FIX)
@@ -112,13 +115,16 @@ def _ends(rows: Rows, values: dict[str, Floats], name: str) -> tuple[Floats, Flo
     upper = np.broadcast_to(values[UPPER.data], y.shape)
     low, high = np.where(np.isnan(y), -np.inf, y), np.where(np.isnan(upper), np.inf, upper)
     rows.refuse(
-        low > high, "An interval's lower end cannot be above its upper end", {name: low, "upper": high}, _FIX
+        low > high,
+        "An interval's lower end cannot be above its upper end",
+        {name: low, called.get("upper", "upper"): high},
+        _FIX,
     )
     return low, high
 
 
 def checked(
-    family: Family, rows: Rows, numbers: Mapping[str, Floats], name: str, whole_weights: bool
+    family: Family, rows: Rows, numbers: Mapping[str, Floats], name: str, options: Options
 ) -> tuple[dict[str, Floats], dict[str, Floats], frozenset[Kind]]:
     """The model's own copies of its columns and constants, and the kinds of row present."""
     values = {
@@ -130,12 +136,15 @@ def checked(
         check_support(family, rows, y, name)
         return {"y": y[None]}, {}, EXACT
 
+    called = column_names(options)
+
     def refuse(bad: Flags, rule: str, shown: Mapping[str, Floats], remedy: str = _FIX) -> None:
-        rows.refuse(np.broadcast_to(bad, y.shape), rule, shown, remedy)
+        named = {key if key == name else called.get(key, key): value for key, value in shown.items()}
+        rows.refuse(np.broadcast_to(bad, y.shape), rule, named, remedy)
 
     support, exact = family.support, None
     if "event" in values or UPPER.data in values:
-        y, high = _ends(rows, values, name)
+        y, high = _ends(rows, values, name, called)
         exact = y == high
         beyond = (y >= support.high) | ~((high > support.low) | support.spans(high))
         rule = f"A censored row must overlap the support of {family.name}, {support.describe(name)}"
@@ -147,7 +156,7 @@ def checked(
             "Weights must be finite and not negative",
             {"weight": weights},
         )
-        if whole_weights:
+        if options.whole_weights:
             remedy = "For sampling or precision weights, ask for a sandwich with cov='HC0'."
             refuse(
                 weights != np.floor(weights),
@@ -175,7 +184,12 @@ def checked(
         )
         outside = (above >= up_to) | (high <= above) | (y > up_to) | ((y < high) & (y == up_to))
         rule = "A truncated observation needs low < y <= high"
-        refuse(outside, rule, {name: y, "low": above, "high": up_to}, "Check truncated=, or drop such rows.")
+        refuse(
+            outside,
+            rule,
+            {name: y, called.get(SEEN_ABOVE.data, "low"): above, called.get(SEEN_UP_TO.data, "high"): up_to},
+            "Check truncated=, or drop such rows.",
+        )
         if exact is not None:
             y, high = np.where(exact, y, np.maximum(y, above)), np.minimum(high, up_to)
     kinds = EXACT if exact is None else kinds_of(y, high)

@@ -22,6 +22,7 @@ from thetahat.model.likelihood import UPPER, WEIGHT, Form, Kind, Likelihood, Y, 
 from thetahat.model.objective import Evaluator, RowObjective
 from thetahat.model.predictors import LEAST_VALUE, LINKED_REACH, Layout, Linear, Nonlinear
 from thetahat.model.protocol import RowDerivatives
+from thetahat.model.tables import RowNames
 
 EXACT: frozenset[Kind] = frozenset({"exact"})
 _THIN_FROM, _THINNING = 40_000, 20
@@ -39,6 +40,8 @@ class Origin:
     offset: Any = None
     trials: Any = None
     censoring: str | None = None
+    start: Mapping[str, float] = field(default_factory=dict)
+    row_names: RowNames = field(default_factory=RowNames)
 
 
 @lru_cache(maxsize=256)
@@ -115,7 +118,8 @@ class FamilyModel:
         """In the order of the family's parameters."""
         if not self.designs:
             return list(self.layout.scalars)
-        designs, names = iter(self.designs), []
+        designs = iter(self.designs)
+        names: list[str] = []
         for name, predictor in self.layout.predictors.items():
             if isinstance(predictor, Linear):
                 names += next(designs).names
@@ -270,6 +274,8 @@ class FamilyModel:
         return self.evaluator.run(self.likelihood.for_arguments, points, owners, span)[1]
 
     def canonical(self, points: Floats, owners: Ints) -> Floats | None:
+        if self.layout.nonlinear:
+            return starts.nearest_labelling(self, points)
         if self.family.canonical is None or not self.layout.is_free:
             return None
         values = self.parameters(points, owners)[0]

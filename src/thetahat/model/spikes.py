@@ -9,6 +9,7 @@ import numpy as np
 
 from thetahat.arrays import Floats
 from thetahat.calculus.program import FIRST
+from thetahat.model.climbing import along_axes, values_around
 from thetahat.model.likelihood import UPPER
 from thetahat.model.predictors import LEAST_VALUE, Fixed, Scalar, fixed_name, layout_of
 from thetahat.model.protocol import Model
@@ -42,12 +43,22 @@ def spike_coordinate(model: Model, solution: Solution, b: int) -> int | None:
     # Along a logarithmic spike the slope never fades, however far the search goes.
     if (spiking := (moved > _RUNAWAY) & ~(slopes < 0.05)).any():
         return int((moved * spiking).argmax())
-    # Beside a pole, a change in the last digits changes everything.
-    steep = np.nan_to_num(slopes * 1e-9 * abs(point[0])) > 0.05
     spurious = model.spurious(point, owner)
-    if steep.any() or (spurious is not None and spurious[0]):
-        return int(moved.argmax() if moved.max() > _RUNAWAY or not steep.any() else steep.argmax())
-    return None
+    if moved.max() > _RUNAWAY or (spurious is not None and spurious[0]):
+        return int(moved.argmax()) if _at_pole(model, solution, b) or spurious is not None else None
+    # Whether a density has a pole is a matter of its shape, which comes last.
+    return len(moved) - 1 if _at_pole(model, solution, b) else None
+
+
+def _at_pole(model: Model, solution: Solution, b: int) -> bool:
+    """Whether the last digits change everything, or the climb goes on though pressed against a wall."""
+    point, objective = solution.points[b : b + 1], model.objective
+    if (np.nan_to_num(abs(solution.jets[b, 1 : 1 + point.size] * 1e-9 * point[0])) > 0.05).any():
+        return True
+    if objective.has_edges or objective.numerical:
+        return False
+    moves = along_axes(1e-3 * np.isfinite(model.reach))
+    return not np.isfinite(values_around(objective, point, np.array([b % model.count]), moves)).all()
 
 
 def _exact_rows(model: FamilyModel) -> Floats:

@@ -14,6 +14,7 @@ from thetahat.families.sample import Sample
 from thetahat.families.search import own_starts, search
 from thetahat.model.likelihood import UPPER
 from thetahat.model.predictors import Fixed, Nonlinear, offset_name
+from thetahat.model.symmetries import nearest, symmetries
 from thetahat.solver import newton
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def _points(
     """(problems, candidates, coordinates) for the family's parameters `values`, the same in every row
     but for the first predictor's `trend`."""
     count, candidates, _ = values.shape
-    layout, everyone = model.layout, slice(None)
+    layout, everyone, support_link = model.layout, slice(None), model.family.support.link
     by_name = {name: values[:, :, j] for j, name in enumerate(layout.predictors)}
     points = np.empty((count, candidates, model.reach.size))
     for j, name in enumerate(layout.scalars, model.evaluator.first_scalar):
@@ -77,6 +78,10 @@ def _points(
         )
         if trend is not None and place.start == 0:
             points[:, :, place] += trend[:, None]
+        elif trend is not None and model.objective.has_edges and predictor.link is support_link:
+            # Both ends of a support must follow the trend, or they would cross.
+            along = model.designs[0].predictor(trend, slice(None))
+            points[:, :, place] += design.least_squares(along, model.weights)[:, None]
         elif predictor.has_offset:
             offset = model.columns[offset_name(name)]
             typical = Sample(offset, model.weights).mean(
@@ -97,6 +102,16 @@ def _points(
     return points
 
 
+def _widened(model: FamilyModel, sample: Sample) -> Sample:
+    """A little extra spread, which keeps every row strictly inside a support that moves."""
+    support = model.family.support
+    if support.discrete:
+        return sample
+    on_line = _tamed(support.link.forward(sample.y))
+    level = sample.average(on_line)[:, None]
+    return Sample(support.link.inverse(level + 1.05 * (on_line - level)), sample.weights)
+
+
 def _detrended(model: FamilyModel, sample: Sample, given: Mapping[str, float]) -> Floats:
     """Starts that take the first predictor to be a location on the scale where the support is the line."""
     support, design = model.family.support, model.designs[0]
@@ -111,10 +126,9 @@ def _detrended(model: FamilyModel, sample: Sample, given: Mapping[str, float]) -
         if support.discrete
         else support.link.inverse(residual)
     )
-    # A little extra spread keeps every row strictly inside a support that moves.
-    if model.objective.has_edges and not support.discrete:
-        flattened = support.link.inverse(level + 1.05 * (residual - level))
-    return _points(model, own_starts(model.family, Sample(flattened, sample.weights)), given, trend)
+    flat = Sample(np.asarray(flattened, dtype=np.float64), sample.weights)
+    flat = _widened(model, flat) if model.objective.has_edges else flat
+    return _points(model, own_starts(model.family, flat), given, trend)
 
 
 def _best(model: FamilyModel, points: Floats) -> Floats:
@@ -134,13 +148,13 @@ def _coefficients(model: FamilyModel) -> list[str]:
     ]
 
 
+def _columns_of(model: FamilyModel, scalars: list[str]) -> list[int]:
+    return [model.evaluator.first_scalar + list(model.layout.scalars).index(name) for name in scalars]
+
+
 def _descended(model: FamilyModel, points: Floats) -> Floats:
     """The points improved by turns: Gauss-Newton on the nonlinear coefficients, then Newton on the rest."""
-    scalars = list(model.layout.scalars)
-    is_coefficient = np.zeros(model.reach.shape, bool)
-    is_coefficient[
-        0, [model.evaluator.first_scalar + scalars.index(name) for name in _coefficients(model)]
-    ] = True
+    is_coefficient = np.isin(np.arange(model.reach.size), _columns_of(model, _coefficients(model)))
     owners = np.repeat(np.arange(len(points)), points.shape[1])
     flat, objective = points.reshape(len(owners), -1), model.objective
     for turn in range(1 if objective.numerical or objective.has_kinks else 5):
@@ -150,6 +164,18 @@ def _descended(model: FamilyModel, points: Floats) -> Floats:
         else:
             flat = newton(objective.jets, flat, owners, np.where(is_coefficient, 0, model.reach), 60).points
     return flat.reshape(points.shape)
+
+
+def nearest_labelling(model: FamilyModel, points: Floats) -> Floats | None:
+    """The equivalent points that are most like the user's start, or None if there are no others."""
+    names, layout = list(dict.fromkeys(_coefficients(model))), model.layout
+    relabellings = names and symmetries(layout.nonlinear, tuple(layout.scalars[name][0] for name in names))
+    if not relabellings or not set(names) <= set(model.origin.start):
+        return None
+    columns, start = _columns_of(model, names), np.array([model.origin.start[name] for name in names])
+    moved = points.copy()
+    moved[:, columns] = nearest(points[:, columns], start, relabellings)
+    return moved
 
 
 def check_given(model: FamilyModel, given: Mapping[str, float]) -> None:
@@ -166,6 +192,9 @@ def check_given(model: FamilyModel, given: Mapping[str, float]) -> None:
 
 def first_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
     family, layout, sample = model.family, model.layout, _sample(model)
+    as_given = sample
+    if model.designs and model.objective.has_edges:
+        sample = _widened(model, sample)
     held = _held(model, given) if given or model.origin.fixed else {}
     if held and family.start is None:
         values = search(family, sample, held, keep=3)
@@ -176,7 +205,7 @@ def first_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
     points = _points(model, values[:, :1] if len(given) == len(model.names) else values, given)
     first = next(iter(layout.predictors))
     if first in layout.linear and not family.known and family.support.high != 1:
-        points = np.concatenate([_detrended(model, sample, given), points], axis=1)
+        points = np.concatenate([_detrended(model, as_given, given), points], axis=1)
         if not (family.multimodal or family.start is None):
             points = _best(model, points)
     return _descended(model, points) if not layout.is_plain and _coefficients(model) else points
@@ -194,7 +223,7 @@ def searched_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
     if not coefficients:
         return points
     points = np.repeat(points[:, :1], 4 * _SEARCHED, axis=1)
-    columns = [model.evaluator.first_scalar + list(model.layout.scalars).index(name) for name in coefficients]
+    columns = _columns_of(model, coefficients)
     noise = np.random.default_rng(0).standard_normal((points.shape[1], len(columns)))
     spreads = np.linspace(0.2, 2.5, points.shape[1])[:, None]
     points[:, :, columns] = np.where(

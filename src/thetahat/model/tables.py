@@ -1,7 +1,8 @@
 """Users' arrays and data frames as named columns, with errors that name the column and the row."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,27 @@ from thetahat.errors import DataError, unknown_name
 
 
 def is_table(data: object) -> bool:
-    return isinstance(data, Mapping | Table) or hasattr(data, "columns") or hasattr(data, "collect_schema")
+    return isinstance(data, Mapping | Table) or hasattr(data, "collect_schema") or hasattr(data, "columns")
 
 
 def _from_pandas(value: object) -> bool:
     return "pandas" in sys.modules and type(value).__module__.startswith("pandas")
+
+
+@dataclass(frozen=True, eq=False)
+class RowNames:
+    """Rows as their owner knows them: by pandas label, by cell of a 2-D array, or by position from 0."""
+
+    labels: Any = None
+    width: int = 0
+    kept: Flags | None = None
+
+    def __call__(self, position: int) -> str:
+        """The name of the row at this position among those kept."""
+        position = position if self.kept is None else int(np.flatnonzero(self.kept)[position])
+        if self.width:
+            return f"row {position // self.width}, column {position % self.width}"
+        return f"row {position if self.labels is None else self.labels[position]}"
 
 
 class Table:
@@ -23,8 +40,7 @@ class Table:
 
     def __init__(self, data: Any, width: int = 0) -> None:
         """With a `width`, the rows are the cells of a 2-D array that wide."""
-        self._width = width
-        self._labels: Any = data.index if _from_pandas(data) else None
+        labels = data.index if _from_pandas(data) else None
         if not (isinstance(data, Mapping) or _from_pandas(data)):
             import narwhals
 
@@ -32,20 +48,11 @@ class Table:
             data = data.collect() if isinstance(data, narwhals.LazyFrame) else data
         self._data = data
         self._columns: dict[str, Any] = {}
-        self.names: list[Any] = list(data if isinstance(data, Mapping) else data.columns)
-        if (
-            self._labels is None
-            and self.names
-            and isinstance(data, Mapping)
-            and _from_pandas(data[self.names[0]])
-        ):
-            self._labels = data[self.names[0]].index
-
-    def row(self, position: int) -> str:
-        """A row as its owner knows it: by its pandas label, or else its position from 0."""
-        if self._width:
-            return f"row {position // self._width}, column {position % self._width}"
-        return f"row {position if self._labels is None else self._labels[position]}"
+        self._keys = list(data if isinstance(data, Mapping) else data.columns)
+        self.names: list[Any] = list(map(str, self._keys))
+        if self._keys and isinstance(data, Mapping) and _from_pandas(first := data[self._keys[0]]):
+            labels = getattr(first, "index", None)
+        self.row = RowNames(labels, width)
 
     def _raw(self, name: str) -> Any:
         if name not in self.names:
@@ -55,7 +62,7 @@ class Table:
                 f"There are {self.names.count(name)} columns called {name!r}. Rename all but one."
             )
         if name not in self._columns:
-            self._columns[name] = self._data[name]
+            self._columns[name] = self._data[self._keys[self.names.index(name)]]
         return self._columns[name]
 
     def is_numeric(self, name: str) -> bool:
@@ -68,7 +75,7 @@ class Table:
         raw = self._raw(source) if isinstance(source, str) else source
         label = repr(source) if isinstance(source, str) else role
         if isinstance(raw, np.ma.MaskedArray):
-            raw = raw.astype(float).filled(np.nan)
+            raw = np.ma.filled(raw.astype(float), np.nan)
         try:
             values = np.asarray(raw.to_numpy() if hasattr(raw, "implementation") else raw)
         except ValueError:
@@ -110,7 +117,25 @@ class Table:
             levels = getattr(raw.dtype, "categories", None)
             values = raw.to_numpy() if raw.dtype.is_numeric() else raw.to_list()
             return pandas.Series(values if levels is None else pandas.Categorical(values, categories=levels))
-        return pandas.Series(raw).reset_index(drop=True)
+        if np.ndim(raw) != 1:
+            raise DataError(f"{name!r} must be one column, but has shape {np.shape(raw)}.")
+        series = pandas.Series(raw).reset_index(drop=True)
+        return series.infer_objects() if series.dtype == object else series
+
+    def covariate(self, name: str) -> Any:
+        """A column for a formula: numbers, or the levels of a factor."""
+        import pandas
+
+        series = self.series(name)
+        held = pandas.api.types.infer_dtype(series)
+        if held in ("decimal", "floating", "integer", "mixed-integer-float") and series.dtype == object:
+            return pandas.Series(self.numbers(name, name))
+        if held.startswith(("date", "time", "period", "complex")):
+            raise DataError(
+                f"Column {name!r} holds {held} values, such as {series.dropna().iloc[0]}. "
+                "Convert it to numbers (days since a start, say), or to text for a factor."
+            )
+        return series
 
     def groups(self, by: Any) -> tuple[Ints, Any]:
         """Each row's place among the sorted labels, or -1 if it has none; and those labels.
@@ -142,6 +167,10 @@ class Rows:
         self.table = table
         self.kept = kept
 
+    @property
+    def names(self) -> RowNames:
+        return self.table.row if self.kept is None else replace(self.table.row, kept=self.kept)
+
     def select(self, values: Any) -> Any:
         return values if self.kept is None or np.ndim(values) == 0 else values[self.kept]
 
@@ -162,7 +191,7 @@ class Rows:
         raise error
 
 
-def same_length(columns: Mapping[str, Sequence[Any] | Floats]) -> int:
+def same_length(columns: Mapping[str, Any]) -> int:
     lengths = {name: len(values) for name, values in columns.items() if np.ndim(values)}
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())

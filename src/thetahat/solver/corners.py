@@ -152,16 +152,16 @@ def follow_smoothing(
     Returns the last solution that converged; the status is CORNER if its width was negligible.
     """
     reach = np.broadcast_to(reach, points.shape)
-    result = newton(smoothed(1e-1), points, owners, reach, evaluations=100)
+    result = newton(smoothed(0.5), points, owners, reach, evaluations=300)
     alive = np.flatnonzero(result.settled)
     # What is level even when well rounded is a ridge or a limit, whatever corners it has besides.
     ending = np.where(result.status == Status.FLAT, Status.FLAT, Status.CORNER)
     result.status[:] = Status.STALLED
     drift = np.zeros(points.shape)
-    for exponent in range(2, 14):
+    for exponent in range(1, 14):
         if not len(alive):
             break
-        jets, last = smoothed(10.0**-exponent), result.points[alive]
+        jets, last = smoothed(0.5 * 10.0**-exponent), result.points[alive]
         # Near a corner the maximum moves in proportion to the width.
         ahead = last + drift[alive] / 10
         rises = jets(ahead, owners[alive])[:, 0] > jets(last, owners[alive])[:, 0]

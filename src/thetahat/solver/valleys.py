@@ -11,8 +11,8 @@ from thetahat.solver.loop import Jets, Solution, newton
 from thetahat.solver.status import Status
 
 _STRIDES = 24
-_LEVEL = 1e-7  # a stride's gain at which the limit is as good as reached
-_NEARLY_LEVEL = 1e-4  # the same, when rounding error forbids another stride
+_LEVEL = 2e-7  # a stride's gain, relative to the value, at which the limit is as good as reached
+_NEARLY_LEVEL = 1e-4  # a gain that is as good, when rounding error forbids another stride
 
 
 def follow_valleys(jets: Jets, stuck: Solution, owners: Ints, reach: Floats, leaders: Ints) -> Solution:
@@ -37,7 +37,9 @@ def follow_valleys(jets: Jets, stuck: Solution, owners: Ints, reach: Floats, lea
         gain = there.values - now.values
         rose = there.settled & (gain > 0)
         fell = there.settled & (gain < -_NEARLY_LEVEL)
-        level[going] = np.where(rose, gain < _LEVEL, (gains[going] < _NEARLY_LEVEL) & ~fell)
+        level[going] = np.where(
+            rose, gain < _LEVEL * np.clip(abs(now.values), 1, 50), (gains[going] < _NEARLY_LEVEL) & ~fell
+        )
         here.put(going[rose], there.take(np.flatnonzero(rose)))
         gains[going] = gain
         going = going[rose & ~level[going]]
