@@ -39,13 +39,14 @@ def with_column(keyword, family):
     return job
 
 
-def regression(family, draw, extra=""):
+def regression(family, draw, extra="", gaps=0):
     def job(generator, rows):
         rows //= 10
         frame = pd.DataFrame({f"x{j}": generator.standard_normal(rows) for j in range(COVARIATES)})
         formula = "y ~ " + " + ".join(frame.columns) + extra
         frame["g"] = pd.Categorical.from_codes(generator.integers(0, 10, rows), list("abcdefghij"))
         frame["y"] = draw(generator, 0.3 * frame.x0.to_numpy())
+        frame.loc[: gaps - 1, "x1"] = np.nan
         return 8 * rows * (1 + COVARIATES + 9 * bool(extra)), lambda: th.fit(family, frame, formula)
 
     return job
@@ -67,6 +68,7 @@ JOBS = {
     "weighted": with_column("weights", "weibull"),
     "logistic": regression("bernoulli", lambda g, eta: 1.0 * (g.logistic(size=len(eta)) < eta)),
     "poisson": regression("poisson", lambda g, eta: g.poisson(np.exp(eta))),
+    "dropped": regression("poisson", lambda g, eta: g.poisson(np.exp(eta)), gaps=9),
     "factor": regression("poisson", lambda g, eta: g.poisson(np.exp(eta)), " + g"),
 }
 
@@ -78,7 +80,7 @@ def peak_ratio(name, rows):
     tracemalloc.start()
     try:
         fit()
-        return tracemalloc.get_traced_memory()[1] / size
+        return round(tracemalloc.get_traced_memory()[1] / size, 2)
     finally:
         tracemalloc.stop()
 

@@ -135,6 +135,7 @@ def test_one_observation_is_data():
     assert th.fit("poisson", [3]).se["mean"] == pytest.approx(math.sqrt(3))
     assert th.fit("normal", [2.0], fixed={"sd": 1}).params["mean"] == pytest.approx(2)
     assert th.fit("normal", [2.0, 2.0], fixed={"mean": -1}).params["sd"] == pytest.approx(3)
+    assert th.fit("uniform", [1e-12] * 2, fixed={"low": 0}).params["high"] == 1e-12
     assert th.fit("gamma", [2.0] * 3, fixed={"shape": 4}).params["scale"] == pytest.approx(0.5)
 
 

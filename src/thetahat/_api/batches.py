@@ -43,7 +43,8 @@ class Fits:
 
     @property
     def status(self) -> NDArray[np.str_]:
-        """converged, nonregular, boundary, unidentified; or, with no estimates, unbounded, not_converged, bad_data"""
+        """One of converged, nonregular, boundary and unidentified, or for a fit with no estimates one of
+        unbounded, not_converged and bad_data."""
         return _OUTCOMES[self._outcomes]
 
     def __len__(self) -> int:

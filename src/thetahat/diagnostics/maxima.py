@@ -78,7 +78,7 @@ def _of_parameter(model: Model, curvature: Curvature, position: int, loglik: flo
         )
         return Finding("nonregular", name, text)
     if curvature.on_ridge[0, position]:
-        others = [model.names[j] for j in np.flatnonzero(curvature.on_ridge[0]) if j != position]
+        others = [model.names[j] for j in np.flatnonzero(curvature.on_ridge[0]).tolist() if j != position]
         cause = f"can trade off against {_listed(others)} with no change in" if others else "has no effect on"
         text = (
             f"{name} {cause} the log-likelihood ({loglik:.6g}), so {value:.4g} is one of many values that "

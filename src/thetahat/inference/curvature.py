@@ -65,7 +65,8 @@ class _Irregular:
         self.solution = solution.take(index)
         self.points = points = self.solution.points
         lengths = units(model.objective, points, index, model.reach)
-        self.blocked = ~np.isfinite(self._drops(along_axes(1e-6 * lengths + 1e-13 * abs(points)))).all(axis=0)
+        nearby = self._drops(along_axes(1e-6 * lengths + 1e-13 * abs(points)))
+        self.blocked = np.asarray(~np.isfinite(nearby).all(axis=0))
         if not (model.objective.has_edges or model.objective.numerical):
             self.blocked &= (self.solution.status == Status.CORNER)[:, None]  # the rest is overflow
         # A coordinate that has run far from 0 is measured against its own size.
@@ -151,7 +152,7 @@ class _Irregular:
         held = self.blocked if cornered is None else self.blocked | cornered
         result.converged[index] = True
         pinned = self._pin()
-        self._split(~(held | pinned), pinned.any(axis=1))
+        self._split(~(held | pinned), np.asarray(pinned.any(axis=1)))
         self._on_kinks(held & ~pinned)
         if isinstance(self.model, FamilyModel) and held.any():
             result.values[index] = self.model.onto_rows(result.values[index], self._moved_by(held), index)

@@ -88,7 +88,7 @@ def _response(table: Table, text: str) -> Floats:
     _, columns = Terms.of(f"0 + {text}", table).evaluate(Rows(table, None))
     if len(columns) != 1:
         raise ModelError(f"The response {text!r} must be one column of numbers.")
-    return columns[0]
+    return np.asarray(columns[0], dtype=np.float64)
 
 
 def _equations(family: Family, right: str, options: Options) -> tuple[Family, dict[str, Any]]:
@@ -105,7 +105,8 @@ def _equations(family: Family, right: str, options: Options) -> tuple[Family, di
     for name, item in options.vary.items():
         if not (callable(item) or isinstance(item, str)):
             raise ModelError(
-                f"vary= takes a formula or a function, but {name} has {item!r:.60}. For a constant, use fixed=."
+                f"vary= takes a formula or a function, but {name} has {item!r:.60}. "
+                "For a constant, use fixed=."
             )
     equations = {
         name: item if callable(item) else formulas.split(item)[1] if "~" in str(item) else item
@@ -132,7 +133,9 @@ def _design(
     terms: Terms, prefix: str, rows: Rows, length: int, fixed: Mapping[str, float]
 ) -> tuple[Design, list[str], Floats | None]:
     """The design of the free coefficients, the names of the fixed ones, and their part of the predictor."""
-    names, columns = terms.evaluate(rows)
+    # Plain columns are read in place, even where rows are dropped.
+    places = np.flatnonzero(rows.kept) if terms.plain and rows.kept is not None else None
+    names, columns = terms.evaluate(rows if places is None else Rows(rows.table, None))
     named = {prefix + name: column for name, column in zip(names, columns, strict=True)}
     free = {name: column for name, column in named.items() if name not in fixed}
     held = [name for name in named if name in fixed]
@@ -144,7 +147,9 @@ def _design(
         raise ModelError(
             f"{len(free):,} coefficients are too many; the limit is {formulas.MAX_COEFFICIENTS:,}."
         )
-    design = conditioned(list(free), list(free.values()), length)
+    design = conditioned(list(free), list(free.values()), length, places)
+    if places is not None:
+        named = {name: rows.select(named[name]) for name in (held if design else named)}
     for name in held if design else named:
         rows.refuse(
             ~np.isfinite(np.broadcast_to(named[name], length)),
@@ -237,7 +242,8 @@ def assemble(family: Family, data: Any, formula: str | None, options: Options) -
             if name in layout.scalars or model.coefficients.count(name) > 1
         )
         raise ModelError(
-            f"The column {twice!r} has the name of a parameter of {family.name}. Rename it, or write I({twice})."
+            f"The column {twice!r} has the name of a parameter of {family.name}. "
+            f"Rename it, or write I({twice})."
         )
     check_given(model, options.start)
     return model, rows

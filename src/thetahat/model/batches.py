@@ -109,7 +109,7 @@ def from_array(family: Family, data: Any, options: Options) -> Batch:
         name: flat(getattr(options, name)) for name in ("weights", "offset", "trials", "event", "upper")
     }
     limits = options.truncated and tuple(map(flat, options.truncated))
-    options = replace(options, **by_row, truncated=limits)  # type: ignore[arg-type]
+    options = replace(options, **by_row, truncated=limits)
     count, width = y.shape
     groups, cells = np.arange(count), Table({"y": y.ravel()}, width)
     try:

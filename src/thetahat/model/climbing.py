@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thetahat.arrays import Flags, Floats, Ints
+from thetahat.arrays import Flags, Floats, Ints, Value
 from thetahat.model.protocol import Objective
 from thetahat.solver import Solution, Status, follow_smoothing, follow_valleys, hold_corners, newton
 
@@ -17,8 +17,9 @@ def values_around(objective: Objective, points: Floats, owners: Ints, moves: Flo
     return objective.values(probes.reshape(len(repeated), -1), repeated).reshape(probes.shape[:3])
 
 
-def along_axes(lengths: Floats) -> Floats:
-    return lengths[:, None] * np.eye(lengths.shape[1])
+def along_axes(lengths: Value) -> Floats:
+    """A move along each axis, as (points, moves, coordinates)."""
+    return np.asarray(lengths[:, None] * np.eye(lengths.shape[1]))
 
 
 def units(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> Floats:
@@ -26,7 +27,7 @@ def units(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> 
 
     It is 1 for logs and the like. For the others it is found by trial, since only the data set their scale.
     """
-    lengths, unscaled = np.ones(points.shape), np.isinf(reach).any(axis=0)
+    lengths, unscaled = np.ones(points.shape), np.asarray(np.isinf(reach).any(axis=0))
     if not unscaled.any():
         return lengths
     here, axes = objective.values(points, owners)[:, None], np.eye(len(unscaled))[unscaled]
@@ -42,7 +43,7 @@ def units(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> 
 
 
 def beside_wall(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> Flags:
-    """Whether a change in the ninth digit of some coordinate leaves the region where the objective is finite."""
+    """Whether a change in the ninth digit of some coordinate makes the objective not finite."""
     moves = along_axes(np.where(reach > 0, 1e-9 * (abs(points) + np.isfinite(reach)), 0))
     walled: Flags = np.asarray(~np.isfinite(values_around(objective, points, owners, moves)).all(axis=(0, 2)))
     return walled
@@ -63,7 +64,7 @@ def _rounded_inward(
     inside = np.isfinite(values_around(objective, points, owners, moves))
     outside = ~np.isfinite(objective.values(points, owners))
     inward = (outside[:, None] * (1.0 * inside[0] - inside[1]))[:, None] @ moves
-    return points + inward[:, 0], ~inside.all(axis=(0, 2))
+    return points + inward[:, 0], np.asarray(~inside.all(axis=(0, 2)))
 
 
 def _off_edges(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.arrays import Flags, Floats
+from thetahat.arrays import Flags, Floats, Ints
 from thetahat.native.gram import product
 from thetahat.native.threads import slices, spread
 
@@ -53,21 +53,21 @@ class Design:
     def predictor(self, coordinates: Floats, owners: Any, span: slice = slice(None)) -> Floats:
         if len(self.matrix) == 1:
             return product(coordinates, self.matrix[0, :, span])
-        return (coordinates[:, None] @ self.matrix[owners, :, span])[:, 0]  # type: ignore[no-any-return]
+        return (coordinates[:, None] @ self.matrix[owners, :, span])[:, 0]
 
     def least_squares(self, target: Floats, weights: Floats | None) -> Floats:
         """The coordinates whose predictor is nearest to each problem's target."""
         weighted = self.matrix if weights is None else self.matrix * weights[:, None]
         gram = weighted @ self.matrix.swapaxes(1, 2)
         gram += 1e-13 * np.trace(gram, axis1=1, axis2=2)[:, None, None] * np.eye(self.size) + 1e-300
-        return np.linalg.solve(gram, weighted @ target[:, :, None])[:, :, 0]  # type: ignore[return-value]
+        return np.asarray(np.linalg.solve(gram, weighted @ target[:, :, None])[:, :, 0], dtype=np.float64)
 
 
 def _triangle(matrix: Floats) -> Floats:
     """R of the QR factorisation of matrix.T, a block of rows at a time."""
     triangle = np.empty((0, len(matrix)))
     for span in slices(matrix.shape[1], max(4096, 4 * len(matrix))):
-        triangle = np.linalg.qr(np.vstack([triangle, matrix[:, span].T]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, matrix[:, span].T]), mode="r"))
     return triangle
 
 
@@ -86,16 +86,22 @@ def _independent(triangle: Floats, floors: Floats) -> list[int]:
     return kept
 
 
-def conditioned(names: Sequence[str], columns: Sequence[Floats], length: int) -> Design | None:
-    """The design with these columns, or None if a value is not finite.
+def conditioned(
+    names: Sequence[str], columns: Sequence[Floats], length: int, places: Ints | None = None
+) -> Design | None:
+    """The design with these columns, at `places` if given, or None if a value is not finite.
 
     Columns are centred and scaled. Only if a sample of rows then looks collinear are they rotated too.
     """
+
+    def part(j: int, span: slice) -> Floats:
+        return columns[j][span if places is None else places[span]] if columns[j].ndim else columns[j]
+
     size = len(columns)
     stride = max(1, length // max(_SAMPLE_ROWS, 8 * size))
     sample = np.empty((size, len(range(0, length, stride))))
-    for j, column in enumerate(columns):
-        sample[j] = column[::stride] if column.ndim else column
+    for j in range(size):
+        sample[j] = part(j, slice(None, None, stride))
     intercept = next((j for j, name in enumerate(names) if name.split(".")[-1] == "Intercept"), None)
     centres = np.zeros(size) if intercept is None else sample.mean(axis=1) * (np.arange(size) != intercept)
     sample -= centres[:, None]
@@ -106,7 +112,7 @@ def conditioned(names: Sequence[str], columns: Sequence[Floats], length: int) ->
 
     def fill(j: int) -> bool:
         for span in slices(length, 131_072):
-            np.subtract(columns[j][span] if columns[j].ndim else columns[j], centres[j], out=matrix[j, span])
+            np.subtract(part(j, span), centres[j], out=matrix[j, span])
             matrix[j, span] *= scales[j]
             if not np.isfinite(matrix[j, span].sum()):
                 return False

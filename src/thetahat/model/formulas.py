@@ -80,6 +80,27 @@ def _parsed(text: str) -> Any:
     return formula
 
 
+def _compact(column: Any, frame: Any) -> Any:
+    """A design's column in the least memory, since a conditioned copy of it is about to be made."""
+    if column.name in frame and frame[column.name].dtype == np.float64:
+        return frame[column.name].to_numpy()
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    return flags if ((flags := values.astype(bool)) == values).all() else values
+
+
+def _refuse_stray_text(column: Any, rows: Rows) -> None:
+    """One mistyped number turns a column into text, which would be fitted as a factor."""
+    import pandas
+
+    is_text = pandas.to_numeric(column, errors="coerce").isna().to_numpy()
+    if 0 < is_text.mean() < 0.1:
+        first = int(is_text.argmax())
+        raise DataError(
+            f"Column {column.name!r} holds numbers, but {rows.names(first)} is {column.iloc[first]!r:.60}. "
+            f"Correct that value or leave it empty; to use the column as a factor, write C({column.name})."
+        )
+
+
 @dataclass
 class Terms:
     """The right side of a formula. Once evaluated, it remembers its levels and knots for new data."""
@@ -115,7 +136,7 @@ class Terms:
         return cls(text, sorted({*variables, *[name for name in table.names if name in words]}), False)
 
     def evaluate(self, rows: Rows) -> tuple[list[str], list[Floats]]:
-        """The names and values of the design's columns. A value may be one number, or share the user's memory."""
+        """The design's names and columns. A column may be one number, boolean, or the user's own array."""
         if self.plain:
             values = [rows.select(rows.table.numbers(name, name)) for name in self.variables]
             return ["Intercept", *self.variables], [np.ones(()), *values]
@@ -133,17 +154,15 @@ class Terms:
         with _explained(self.text), np.errstate(all="ignore"):
             if self._spec is None:
                 matrix = _parsed(self.text).get_model_matrix(
-                    frame, na_action="ignore", output="numpy", context={}
+                    frame, na_action="ignore", output="pandas", context={}
                 )
                 self._spec = matrix.model_spec
             else:
                 matrix = self._spec.get_model_matrix(frame, context={})
-        return list(self._spec.column_names), list(np.asarray(matrix, dtype=np.float64).T)
+        return list(matrix.columns), [_compact(column, frame) for _, column in matrix.items()]
 
     def _check_width(self, frame: Any, rows: Rows) -> None:
         """Note each factor's levels, and refuse a design too wide to build."""
-        import pandas
-
         declared = {name.strip("`") for name in _FACTOR.findall(self.text)}
         factors = [name for name in frame if frame[name].dtype.kind not in "biuf" or name in declared]
         self._levels = {name: set(frame[name].unique()) for name in factors}
@@ -158,13 +177,7 @@ class Terms:
                     )
         for name in set(factors) - declared:
             if counts[name] > _MANY_LEVELS and not hasattr(frame[name], "cat"):
-                text = pandas.to_numeric(frame[name], errors="coerce").isna().to_numpy()
-                if 0 < text.mean() < 0.1:
-                    first = int(text.argmax())
-                    raise DataError(
-                        f"Column {name!r} holds numbers, but {rows.names(first)} is {frame[name].iloc[first]!r:.60}. "
-                        f"Correct that value or leave it empty; to use the column as a factor, write C({name})."
-                    )
+                _refuse_stray_text(frame[name], rows)
 
         unspaced = {name.replace(" ", ""): count for name, count in counts.items()}
 

@@ -126,11 +126,12 @@ class Likelihood:
 
     def _observed(self) -> Node:
         family, arguments, kinds = self.form.family, self.form.arguments, self.form.kinds
+        y, upper = Y, UPPER
         rows: dict[Kind, Node] = {
-            "exact": Y == UPPER,
-            "right": UPPER == math.inf,
-            "left": Y == -math.inf,
-            "interval": (Y < UPPER) & (Y > -math.inf) & (UPPER < math.inf),
+            "exact": y == upper,
+            "right": upper == math.inf,
+            "left": y == -math.inf,
+            "interval": (y < upper) & (y > -math.inf) & (upper < math.inf),
         }
 
         def term(kind: Kind, low: Node, high: Node) -> Value:

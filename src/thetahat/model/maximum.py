@@ -45,7 +45,7 @@ def _polished(model: Model, solution: Solution, problems: Ints) -> Solution:
 
 
 def find_maximum(model: Model, given: Mapping[str, float], near: Floats | None = None) -> Solution:
-    """Each problem's maximum. `near` (problems, coordinates) is tried first; `given` are start values by name."""
+    """Each problem's maximum. `given` are start values by name; `near` (problems, p) is tried first."""
     problems = np.arange(model.count)
     if near is None and (thin := model.thinned()):
         rough = find_maximum(thin, given)

@@ -75,7 +75,8 @@ def trace_function(
         is_column, is_number = name in columns, name in start or name in fixed
         if is_column and is_number:
             raise ModelError(
-                f"The function's argument {name!r} is both a column and a name in start= or fixed=. Rename one."
+                f"The function's argument {name!r} is both a column and a name in start= or fixed=. "
+                "Rename one."
             )
         if is_column:
             inputs.append(symbol(covariate_name(name)))
@@ -124,7 +125,8 @@ class Layout:
                 for coefficient in predictor.coefficients:
                     if coefficient in family.parameters and isinstance(self.predictors[coefficient], Scalar):
                         raise ModelError(
-                            f"The coefficient {coefficient!r} has the name of a parameter of {family.name}. Rename it."
+                            f"The coefficient {coefficient!r} has the name of a parameter of "
+                            f"{family.name}. Rename it."
                         )
                     self.scalars[coefficient] = (_coefficient(coefficient), _coefficient(coefficient), None)
                 arguments.append(predictor.graph)

@@ -4,9 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from thetahat.arrays import Floats
 from thetahat.errors import DataError, ModelError
 from thetahat.model.rows import FamilyModel
 from thetahat.solver import Solution, Status
+
+_LOG_NARROW = 14.0
 
 
 def check_user_density(model: FamilyModel, start: Mapping[str, float]) -> None:
@@ -18,33 +21,46 @@ def check_user_density(model: FamilyModel, start: Mapping[str, float]) -> None:
             first.check_mass(point)
 
 
-def _refuse_hopeless(model: FamilyModel, solution: Solution) -> None:
-    y, name, family = model.y[0], model.origin.response, model.family
-    if model.kinds == {"exact"} and not family.support.discrete and y.min() == y.max():
-        count = "There is one observation" if len(y) == 1 else f"All {len(y):,} values are the same"
+def _refuse_outside_fixed_support(model: FamilyModel, rows: Floats) -> None:
+    origin, outside = model.origin, np.flatnonzero(rows == -np.inf)
+    if len(outside) and origin.fixed and model.layout.is_plain:
+        first = int(outside[0])
+        held = ", ".join(f"{name} = {value:g}" for name, value in origin.fixed.items())
         raise DataError(
-            f"{count} ({name} = {y[0]:.15g}). On constant data the {family.name} likelihood is unbounded, as the "
-            "spread shrinks to 0. Fix the spread with fixed=, or give rounded values as intervals with upper=."
+            f"With {held} fixed, {origin.response} = {model.y[0, first]:.15g} ({origin.row_names(first)}) "
+            f"lies outside the support of {model.family.name}. Change the fixed value, or drop such rows."
         )
-    if solution.status[0] == Status.INFEASIBLE:
-        rows = model.row_derivatives(solution.points[0]).values
-        bad = np.flatnonzero(~np.isfinite(rows))
-        if len(bad) and model.origin.fixed and model.layout.is_plain:
-            raise DataError(
-                f"With {model.describe()[1]}, {name} = {y[bad[0]]:.15g} ({model.origin.row_names(int(bad[0]))}) lies outside the "
-                f"support of {family.name}. Change the fixed value, or drop such rows."
-            )
-        example = f", as for {name} = {y[bad[0]]:.15g}" if len(bad) else ""
-        raise ModelError(
-            f"The log-likelihood is not finite at any start that was tried{example}. Check the support, or pass start=."
-        )
+
+
+def _refuse_constant(model: FamilyModel, solution: Solution) -> None:
+    y, family = model.y[0], model.family
+    if model.is_censored or family.support.discrete or y.min() < y.max():
+        return
+    # A search that only rounding has stopped ends with a density far narrower than the value itself.
+    if solution.settled[0] and solution.values[0] / model.n + np.log(abs(y[0]) or 1) < _LOG_NARROW:
+        return
+    count = "There is one observation" if len(y) == 1 else f"All {len(y):,} values are the same"
+    raise DataError(
+        f"{count} ({model.origin.response} = {y[0]:.15g}). On constant data the {family.name} likelihood is "
+        "unbounded, as the spread shrinks to 0. Fix the spread with fixed=, or give rounded values as "
+        "intervals with upper=."
+    )
 
 
 def check_result(model: FamilyModel, solution: Solution) -> None:
     """Refuse a single fit whose search shows that the model or the data are at fault."""
-    if solution.status[0] > Status.CONVERGED and not (
-        solution.settled[0] and solution.values[0] < 20 * model.n
-    ):
-        _refuse_hopeless(model, solution)
-    if solution.status[0] <= Status.CORNER:
+    status = solution.status[0]
+    if status == Status.INFEASIBLE:
+        rows = model.row_derivatives(solution.points[0]).values
+        _refuse_outside_fixed_support(model, rows)
+        _refuse_constant(model, solution)
+        bad = np.flatnonzero(~np.isfinite(rows))[:1].tolist()
+        where = "".join(f", as in {model.origin.row_names(row)}" for row in bad)
+        raise ModelError(
+            f"The log-likelihood is not finite at any start that was tried{where}. "
+            "Check the support, or pass start=."
+        )
+    if status > Status.CONVERGED:
+        _refuse_constant(model, solution)
+    if status <= Status.CORNER:
         model.check_mass(solution.points[0])

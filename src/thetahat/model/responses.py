@@ -14,6 +14,7 @@ from thetahat.families.domains import counts
 from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, UPPER, WEIGHT, Kind, kinds_of
 from thetahat.model.rows import EXACT
 from thetahat.model.tables import Rows, Table
+from thetahat.native.threads import slices
 
 if TYPE_CHECKING:
     from thetahat.model.assembly import Options
@@ -79,7 +80,9 @@ def check_support(family: Family, rows: Rows, y: Floats, name: str, exact: Flags
         exact is None
         and support.spans(y.min())
         and support.spans(y.max())
-        and not (support.discrete and (y != np.floor(y)).any())
+        and not (
+            support.discrete and any((y[span] != np.floor(y[span])).any() for span in slices(len(y), 2**18))
+        )
     ):
         return
     which = True if exact is None else exact

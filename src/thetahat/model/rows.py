@@ -23,10 +23,11 @@ from thetahat.model.objective import Evaluator, RowObjective
 from thetahat.model.predictors import LEAST_VALUE, LINKED_REACH, Layout, Linear, Nonlinear
 from thetahat.model.protocol import RowDerivatives
 from thetahat.model.tables import RowNames
+from thetahat.native.threads import slices
 
 EXACT: frozenset[Kind] = frozenset({"exact"})
 _THIN_FROM, _THINNING = 40_000, 20
-_TALLY_FROM = 512
+_TALLY_FROM, _TALLY_BLOCK = 512, 2**18
 
 
 @dataclass(frozen=True)
@@ -159,10 +160,15 @@ class FamilyModel:
             not tallies
             or self.designs
             or set(self.columns) - {Y.data, WEIGHT.data}
-            or y.max() > 4 * y.shape[1]
+            or y.max() > min(4 * y.shape[1], _TALLY_BLOCK)
         ):
             return None
-        counts = np.bincount(y[0].astype(np.intp), None if self.weights is None else self.weights[0])
+        counts = np.zeros(int(y.max()) + 1)
+        for span in slices(y.shape[1], _TALLY_BLOCK):
+            part = np.bincount(
+                y[0, span].astype(np.intp), None if self.weights is None else self.weights[0, span]
+            )
+            counts[: len(part)] += part
         values = np.flatnonzero(counts)
         table = {Y.data: values[None].astype(float), WEIGHT.data: counts[None, values].astype(float)}
         return replace(self, columns=table) if 2 * len(values) < y.shape[1] else None
@@ -244,18 +250,18 @@ class FamilyModel:
             return parameters
         y, parameters = self.y if len(self.y) == 1 else self.y[owners], parameters.copy()
         for j in np.flatnonzero(cornered.any(axis=0)).tolist():
-            places = abs(y - parameters[:, j, None]).argmin(axis=1)
-            nearest = y[np.arange(len(places)) % len(y), places]
-            close = abs(nearest - parameters[:, j]) <= 1e-13 * abs(nearest)
-            parameters[:, j] = np.where(close & cornered[:, j], nearest, parameters[:, j])
+            value, slack = parameters[:, j, None], 1e-13 * abs(parameters[:, j, None])
+            close = (y >= value - slack) & (y <= value + slack)
+            found = y[np.arange(len(close)) % len(y), close.argmax(axis=1)]
+            parameters[:, j] = np.where(close.any(axis=1) & cornered[:, j], found, parameters[:, j])
         return parameters
 
     def scalar_coordinate(self, name: str, values: Floats, owners: Ints | slice) -> Floats:
         if name in self.layout.below_data:
             least = np.broadcast_to(self.constants[LEAST_VALUE], self.count)[owners]
-            return np.log(least.reshape(-1, *[1] * (values.ndim - 1)) - values)  # type: ignore[no-any-return]
+            return np.log(least.reshape(-1, *[1] * (values.ndim - 1)) - values)
         link = self.layout.scalars[name][2]
-        return link.forward(values) if link else values  # type: ignore[no-any-return]
+        return link.forward(values) if link else values
 
     def working(self, parameters: Floats, owners: Ints) -> Floats:
         positions, spans = self._positions
@@ -307,7 +313,12 @@ class FamilyModel:
         return prediction.feature(self, kind, at, argument, parameters)
 
     def expected_information(self, points: Floats, owners: Ints) -> Floats:
-        return expectation.information(self, points, owners)
+        model = self
+        if self.layout.is_plain and set(self.columns) <= {Y.data, WEIGHT.data}:
+            # All rows are alike, so one can carry the whole weight.
+            total = np.full(1, float(self.rows)) if self.weights is None else self.weights.sum(axis=1)
+            model = replace(self, columns={Y.data: self.y[:, :1], WEIGHT.data: total[:, None]})
+        return expectation.information(model, points, owners)
 
     def simulate(self, point: Floats, generator: np.random.Generator, count: int) -> FamilyModel:
         return simulation.simulate(self, point, generator, count)

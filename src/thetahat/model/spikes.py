@@ -18,7 +18,6 @@ from thetahat.solver import Solution, newton
 
 _RUNAWAY = 12.0  # on a log scale
 _GAPS = np.array([1e-60, 1e-120])  # relative to the data's range
-_FEW_ROWS = 6
 _LEAST_HEAP = 4
 _NEIGHBOURS = 5
 _ENOUGH_ROWS = 20_000
@@ -62,7 +61,7 @@ def _at_pole(model: Model, solution: Solution, b: int) -> bool:
 
 
 def _exact_rows(model: FamilyModel) -> Floats:
-    y = model.y[0]
+    y: Floats = model.y[0]
     return y[y == model.columns[UPPER.data][0]] if model.is_censored else y
 
 
@@ -75,7 +74,8 @@ def _at_least_value(model: FamilyModel) -> Spike | None:
     y, name = _exact_rows(model), model.layout.below_data[0]
     if not len(y) or y.min() > model.constants[LEAST_VALUE][0] or y.min() == y.max():
         return None
-    few = np.unique(np.quantile(y, np.linspace(0, 1, _FEW_ROWS), method="lower"))
+    few = np.quantile(y[:: 1 + len(y) // _ENOUGH_ROWS], np.linspace(0.2, 0.8, 4), method="lower")
+    few = np.unique([y.min(), *few, y.max()])
     kinds = tuple(item if isinstance(item, Fixed) else Scalar() for item in model.layout.predictors.values())
     held = map(fixed_name, model.family.parameters)
     constants = {key: model.constants[key] for key in held if key in model.constants}

@@ -41,7 +41,7 @@ def symmetries(graphs: tuple[Node, ...], coefficients: tuple[Node, ...]) -> list
     moved = np.stack([point, *[point[order] * signs[:, None] for order, signs in tried]], axis=1)
     values = np.array(evaluate(graphs, [*coefficients, *others], [*moved, *rest]))
     same = (abs(values[:, 1:] - values[:, :1]) < 1e-12 * abs(values[:, :1])).all(axis=(0, 2))
-    return [relabelling for relabelling, flag in zip(tried, same, strict=True) if flag]
+    return [relabelling for relabelling, flag in zip(tried, np.asarray(same), strict=True) if flag]
 
 
 def nearest(values: Floats, start: Floats, relabellings: list[tuple[Ints, Floats]]) -> Floats:

@@ -1,0 +1,42 @@
+"""Quick slices of the stress and memory benchmarks, and NIST's certified nonlinear regressions."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import thetahat as th
+
+ROOT = Path(__file__).parents[2]
+NIST = ROOT.parent / "shared" / "reference" / "nist.json"
+
+
+def test_random_problems_have_no_faults():
+    stress = runpy.run_path(str(ROOT / "benchmarks" / "stress.py"))
+    tally = stress["run"]([*range(30), 125, 262, 649])
+    assert tally.total() == 33 and not tally.keys() & set(stress["FAULTS"])
+
+
+@pytest.mark.filterwarnings("ignore::thetahat.FitWarning")
+@pytest.mark.parametrize(("job", "rows"), [("gamma", 1e6), ("pareto", 1e6), ("negbin", 1e6), ("factor", 2e6)])
+def test_memory_stays_within_twice_the_data(job, rows):
+    memory = runpy.run_path(str(ROOT / "benchmarks" / "memory.py"))
+    assert memory["peak_ratio"](job, int(rows)) <= 2
+
+
+@pytest.mark.skipif(not NIST.exists(), reason="NIST's data are not part of the project")
+@pytest.mark.parametrize("case", json.loads(NIST.read_text()) if NIST.exists() else [], ids=lambda c: c["id"])
+def test_nist_to_six_digits(case):
+    data = case["data"]
+    frame = pd.read_csv(NIST.parent / "data" / data) if isinstance(data, str) else pd.DataFrame(data)
+    columns = [name for name in frame if re.search(rf"\b{name}\b", case["mean"])]
+    for start in case["starts"]:
+        mean = eval(f"lambda {', '.join([*columns, *start])}: {case['mean']}", dict(vars(np)))
+        fit = th.fit("normal", frame, "y ~ 1", vary={"mean": mean}, start=start)
+        assert {name: fit.params[name] for name in start} == pytest.approx(
+            case["expect"]["params"], rel=1e-6, abs=0
+        )
