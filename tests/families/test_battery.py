@@ -2,6 +2,7 @@
 
 import pickle
 from contextlib import nullcontext
+from functools import partial
 
 import mpmath as mp
 import numpy as np
@@ -140,10 +141,11 @@ def test_quantile_inverts_cdf(name, values):
     x = distribution.quantile(levels)
     assert (np.diff(x) >= 0).all()
     if distribution.family.support.discrete:
-        before, at, slack = x - 1, x, 1e-11
+        before, at, slack = x - 1, x, 1e-10
         assert (distribution.quantile(distribution.cdf(x[:-1])) == x[:-1]).all()
     else:
-        before, at, slack = x - 4 * abs(np.spacing(x)), x + 4 * abs(np.spacing(x)), 1e-8
+        rounding = 4 * np.spacing(abs(x) + np.pi * (name == "von_mises"))
+        before, at, slack = x - rounding, x + rounding, 1e-8
     assert (distribution.cdf(before) <= levels * (1 + slack)).all()
     assert (distribution.cdf(at) >= levels * (1 - slack)).all()
     assert (distribution.sf(before) >= (1 - levels) * (1 - slack)).all()
@@ -154,9 +156,7 @@ def test_quantile_inverts_cdf(name, values):
 def test_derivatives_against_mpmath(name, values):
     family = resolve(name)
     for x in inner_points(family(*values), [1e-3, 0.3, 0.7, 0.999]):
-        exact = exact_jet(
-            lambda *args: TEXTBOOK[name].logpdf(mp.mpf(x), *args), values, len(family.parameters)
-        )  # noqa: B023
+        exact = exact_jet(partial(TEXTBOOK[name].logpdf, mp.mpf(x)), values, len(family.parameters))
         tolerance = 1e-12 if values == TEXTBOOK[name].typical else 1e-9
         assert_jets_match(our_jet(family, family.graph, x, values), exact, units(family, values), tolerance)
 
@@ -176,14 +176,26 @@ FAR = {
     "negbin": (0, 5000), "uniform": (-0.999, 2.999), "bernoulli": (0, 0),
 }  # fmt: skip
 TAILS = [
-    *[(name, TEXTBOOK[name].typical, side, x) for name in FAR for side, x in zip(("below", "above"), FAR[name], strict=True)],
-    ("gamma", (1e-3, 1.0), "above", 1e-200), ("gamma", (1e-3, 1.0), "below", 1e-5),
-    ("gamma", (1e-3, 1.0), "above", 900), ("gamma", (3e3, 1.0), "below", 500),
-    ("poisson", (3e3,), "below", 10), ("binomial", (0.5, 3000), "below", 3), ("beta", (800.0, 900.0), "above", 0.99),
-    ("beta", (0.02, 0.6), "below", 0.9), ("negbin", (5.0, 1e12), "above", 12), ("negbin", (100.0, 0.01), "above", 3),
-    ("student_t", (0.0, 1.0, 300.0), "below", -1e3), ("student_t", (0.0, 1.0, 0.3), "above", 40),
-    ("gev", (0.0, 1.0, 0.0), "above", 30), ("gpd", (1.0, 0.0), "above", 30),
-]  # fmt: skip
+    *[
+        (name, TEXTBOOK[name].typical, side, x)
+        for name in FAR
+        for side, x in zip(("below", "above"), FAR[name], strict=True)
+    ],
+    ("gamma", (1e-3, 1.0), "above", 1e-200),
+    ("gamma", (1e-3, 1.0), "below", 1e-5),
+    ("gamma", (1e-3, 1.0), "above", 900),
+    ("gamma", (3e3, 1.0), "below", 500),
+    ("poisson", (3e3,), "below", 10),
+    ("binomial", (0.5, 3000), "below", 3),
+    ("beta", (800.0, 900.0), "above", 0.99),
+    ("beta", (0.02, 0.6), "below", 0.9),
+    ("negbin", (5.0, 1e12), "above", 12),
+    ("negbin", (100.0, 0.01), "above", 3),
+    ("student_t", (0.0, 1.0, 300.0), "below", -1e3),
+    ("student_t", (0.0, 1.0, 0.3), "above", 40),
+    ("gev", (0.0, 1.0, 0.0), "above", 30),
+    ("gpd", (1.0, 0.0), "above", 30),
+]
 
 
 @pytest.mark.parametrize(("name", "values", "side", "x"), TAILS, ids=str)

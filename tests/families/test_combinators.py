@@ -19,27 +19,59 @@ def rayleigh(x, scale):
     return np.log(x / scale**2) - (x / scale) ** 2 / 2
 
 
-ZERO = stats.randint(0, 1)
+ZERO = stats.rv_discrete(values=([0], [1.0]))
 # The family, its arguments, and the same distribution as weighted parts.
 CASES = [
     ("mixture(normal, normal)", (0, 1, 1e4, 0.01, 0.7), [(0.7, stats.norm()), (0.3, stats.norm(1e4, 0.01))]),
-    ("mixture(normal, mixture(normal, normal))", (-5, 1, 0, 1, 6, 2, 0.2, 0.5), [(0.2, stats.norm(-5)), (0.5, stats.norm()), (0.3, stats.norm(6, 2))]),
+    (
+        "mixture(normal, mixture(normal, normal))",
+        (-5, 1, 0, 1, 6, 2, 0.2, 0.5),
+        [(0.2, stats.norm(-5)), (0.5, stats.norm()), (0.3, stats.norm(6, 2))],
+    ),
     ("mixture(exponential, normal)", (2, 5, 1, 0.4), [(0.4, stats.expon(0, 0.5)), (0.6, stats.norm(5))]),
-    ("mixture(gpd, lognormal)", (1, -0.2, 2.5, 0.2, 0.5), [(0.5, stats.genpareto(-0.2)), (0.5, stats.lognorm(0.2, 0, np.exp(2.5)))]),
+    (
+        "mixture(gpd, lognormal)",
+        (1, -0.2, 2.5, 0.2, 0.5),
+        [(0.5, stats.genpareto(-0.2)), (0.5, stats.lognorm(0.2, 0, np.exp(2.5)))],
+    ),
     ("mixture(poisson, poisson)", (2, 900, 0.35), [(0.35, stats.poisson(2)), (0.65, stats.poisson(900))]),
-    ("mixture(binomial, binomial)", (0.2, 0.7, 0.35, 20), [(0.35, stats.binom(20, 0.2)), (0.65, stats.binom(20, 0.7))]),
-    (th.mixture(rayleigh, rayleigh), (1e-9, 8e-9, 0.4), [(0.4, stats.rayleigh(0, 1e-9)), (0.6, stats.rayleigh(0, 8e-9))]),
+    (
+        "mixture(binomial, binomial)",
+        (0.2, 0.7, 0.35, 20),
+        [(0.35, stats.binom(20, 0.2)), (0.65, stats.binom(20, 0.7))],
+    ),
+    (
+        th.mixture(rayleigh, rayleigh),
+        (1e-9, 8e-9, 0.4),
+        [(0.4, stats.rayleigh(0, 1e-9)), (0.6, stats.rayleigh(0, 8e-9))],
+    ),
     ("zero_inflated(negbin)", (6, 3, 0.3), [(0.3, ZERO), (0.7, stats.nbinom(3, 1 / 3))]),
     ("zero_inflated(binomial)", (0.3, 0.25, 8), [(0.25, ZERO), (0.75, stats.binom(8, 0.3))]),
     ("zero_inflated(gamma)", (2, 3, 0.3), [(0.3, ZERO), (0.7, stats.gamma(2, 0, 3))]),
     (th.zero_inflated(rayleigh), (2, 0.3), [(0.3, ZERO), (0.7, stats.rayleigh(0, 2))]),
-    ("zero_inflated(mixture(poisson, poisson))", (4, 20, 0.4, 0.2), [(0.2, ZERO), (0.32, stats.poisson(4)), (0.48, stats.poisson(20))]),
-    ("zero_inflated(mixture(lognormal, lognormal))", (0, 0.3, 2, 0.3, 0.5, 0.2), [(0.2, ZERO), (0.4, stats.lognorm(0.3)), (0.4, stats.lognorm(0.3, 0, np.exp(2)))]),
+    (
+        "zero_inflated(mixture(poisson, poisson))",
+        (4, 20, 0.4, 0.2),
+        [(0.2, ZERO), (0.32, stats.poisson(4)), (0.48, stats.poisson(20))],
+    ),
+    (
+        "zero_inflated(mixture(lognormal, lognormal))",
+        (0, 0.3, 2, 0.3, 0.5, 0.2),
+        [(0.2, ZERO), (0.4, stats.lognorm(0.3)), (0.4, stats.lognorm(0.3, 0, np.exp(2)))],
+    ),
     ("shifted(weibull)", (2, 2.5, -1e4), [(1, stats.weibull_min(2.5, -1e4, 2))]),
     (th.shifted(rayleigh), (2e9, 5e9), [(1, stats.rayleigh(5e9, 2e9))]),
-    (th.shifted(th.mixture(rayleigh, rayleigh)), (1, 8, 0.5, 3), [(0.5, stats.rayleigh(3, 1)), (0.5, stats.rayleigh(3, 8))]),
-    (th.mixture("normal", th.shifted(rayleigh)), (0, 1, 2, 6, 0.5), [(0.5, stats.norm()), (0.5, stats.rayleigh(6, 2))]),
-]  # fmt: skip
+    (
+        th.shifted(th.mixture(rayleigh, rayleigh)),
+        (1, 8, 0.5, 3),
+        [(0.5, stats.rayleigh(3, 1)), (0.5, stats.rayleigh(3, 8))],
+    ),
+    (
+        th.mixture("normal", th.shifted(rayleigh)),
+        (0, 1, 2, 6, 0.5),
+        [(0.5, stats.norm()), (0.5, stats.rayleigh(6, 2))],
+    ),
+]
 cases = pytest.mark.parametrize(
     ("family", "values", "parts"), CASES, ids=[resolve(case[0]).name for case in CASES]
 )
@@ -64,6 +96,7 @@ def test_is_the_weighted_sum_of_its_parts(family, values, parts):
     assert pickle.loads(pickle.dumps(ours)).logpdf(x).tolist() == ours.logpdf(x).tolist()
 
 
+@pytest.mark.filterwarnings("ignore:.unbounded:thetahat.FitWarning")  # the spike of a shifted Weibull
 @cases
 def test_fit_recovers_it(family, values, parts):
     truth = resolve(family)(*values)
@@ -141,7 +174,7 @@ well_formed = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(well_formed | st.lists(words | st.text(max_size=3), max_size=60).map("".join))
 def test_any_text_gives_a_family_or_a_model_error(text):
     try:

@@ -235,9 +235,10 @@ def test_an_improper_density_is_refused(support, logpdf):
 ], ids=lambda item: getattr(item, "name", ""))  # fmt: skip
 def test_censoring_and_truncation(family, values, peer):
     y = peer(*values).rvs(150, random_state=1)
-    y = y[y > 0.4]
+    least = 0 if family.support.discrete else 0.4
+    y = y[y > least]
     binned, late = np.arange(len(y)) % 4 == 0, y > 5
-    low = np.where(late, 5, np.where(binned, np.maximum(np.ceil(y) - 1, 0.4), y))
+    low = np.where(late, 5, np.where(binned, np.maximum(np.ceil(y) - 1, least), y))
     high = np.where(late, np.inf, np.where(binned, np.ceil(y), y))
 
     def loglik(point):
@@ -246,10 +247,10 @@ def test_censoring_and_truncation(family, values, peer):
         return (
             logpdf(y[exact]).sum()
             + np.log(d.sf(low[~exact]) - d.sf(high[~exact])).sum()
-            - len(y) * d.logsf(0.4)
+            - len(y) * d.logsf(least)
         )
 
-    fit = th.fit(family, low, upper=high, truncated=(0.4, None))
+    fit = th.fit(family, low, upper=high, truncated=(least, None))
     point = list(fit.params.values())
     assert fit.converged and fit.loglik == pytest.approx(loglik(point), rel=1e-8)
     assert abs(optimize.approx_fprime(point, loglik, 1e-7) * list(fit.se.values())).max() < 1e-4

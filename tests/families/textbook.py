@@ -74,7 +74,8 @@ TEXTBOOK = {
     "logistic": Entry(
         (2.0, 0.7), [(0.0, 1e-9)],
         lambda x, m, s: -log(4 * s * mp.cosh((x - m) / s / 2) ** 2),
-        lambda x, m, s: 1 / (1 + exp((m - x) / s)), lambda x, m, s: 1 / (1 + exp((x - m) / s)), stats.logistic),
+        lambda x, m, s: 1 / (1 + exp((m - x) / s)), lambda x, m, s: 1 / (1 + exp((x - m) / s)),
+        stats.logistic),
     "laplace": Entry(
         (0.5, 1.5), [(1e9, 1e8)],
         lambda x, m, s: -abs(x - m) / s - log(2 * s),
@@ -88,7 +89,8 @@ TEXTBOOK = {
         (0.5, 2.0, 3.0), [(0.0, 1.0, -300.0), (1e9, 1e9, 1e-3)],
         skew_normal, None, None, lambda m, s, a: stats.skewnorm(a, m, s)),
     "gev": Entry(
-        (2.0, 1.5, 0.2), [(0.0, 1.0, 0.0), (0.0, 1.0, 1e-9), (0.0, 1.0, -1e-5), (0.0, 1.0, -0.4), (1.0, 1.0, 2.0)],
+        (2.0, 1.5, 0.2), [(0.0, 1.0, 0.0), (0.0, 1.0, 1e-9), (0.0, 1.0, -1e-5),
+        (0.0, 1.0, -0.4), (1.0, 1.0, 2.0)],
         lambda x, m, s, k: (1 + k) * log(power_tail((x - m) / s, k)) - power_tail((x - m) / s, k) - log(s),
         lambda x, m, s, k: exp(-power_tail((x - m) / s, k)),
         lambda x, m, s, k: -mp.expm1(-power_tail((x - m) / s, k)),

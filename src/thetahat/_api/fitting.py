@@ -83,6 +83,8 @@ def fit(
     cluster: Any = None,
     correlation: str | None = None,
     bias: str | None = None,
+    prior: Any = None,
+    jacobian: bool = True,
     seed: int = 0,
 ) -> Fit:
     """Fit a family to data by maximum likelihood.
@@ -109,6 +111,10 @@ def fit(
         names a column of groups; with an "exchangeable" or "ar1" `correlation` the fit is by GEE.
     bias
         "firth" for bias-reduced estimates, which are finite under separation.
+    prior, jacobian
+        Estimate the posterior's mode: a dict of distributions or log-densities by name, one joint
+        log-density, "jeffreys" or "flat". Where it is stated on parameters that `reparameterize` replaced,
+        the mode is in the present ones, unless `jacobian` is False.
     seed
         For all that is later simulated from the fit.
     """
@@ -118,17 +124,23 @@ def fit(
     if cov or cluster is not None or correlation or bias:
         estimator = _estimator(cov, cluster, correlation, bias, weights)
         options.whole_weights = estimator.cov not in HETEROSKEDASTIC
+        if prior is not None and (estimator.cov != "observed" or bias):
+            raise ModelError("prior= cannot be combined with cov=, cluster=, correlation= or bias=.")
     with np.errstate(all="ignore"):
         model, rows = assemble(resolve(family), data, formula, options)
 
         if cluster is not None:
             estimator = replace(estimator, clusters=clusters_of(rows, model.rows, cluster))
         check_user_density(model, given)
-        solution = find_maximum(model, given)
-        check_result(model, solution)
-        result = Fit(
-            Estimation(model, solution, estimator), seed and checked_count("seed", seed, 0, 2**64), rows
-        )
+        if prior is None:
+            solution = find_maximum(model, given)
+            check_result(model, solution)
+            estimation = Estimation(model, solution, estimator)
+        else:
+            from thetahat.inference.modes import posterior_mode
+
+            estimation = posterior_mode(model, prior, jacobian, given)
+        result = Fit(estimation, seed and checked_count("seed", seed, 0, 2**64), rows)
     return _warned(result)
 
 

@@ -34,7 +34,7 @@ BUILDERS: dict[str, Callable[..., Any]] = {}
 
 def _build(builder: Callable[..., Value], *args: Value) -> Value:
     for arg in args:
-        if type(arg) is not Node and hasattr(arg, "__len__") and getattr(arg, "ndim", 1):
+        if type(arg) is not Node and hasattr(arg, "__len__") and getattr(arg, "ndim", None) != 0:
             return BUILDERS["each"](builder, *args)
     return builder(*args)
 

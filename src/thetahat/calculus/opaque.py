@@ -1,6 +1,7 @@
 """Functions that cannot be traced, called in the fastest way that gives the right answer."""
 
 import math
+from array import array
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -69,6 +70,13 @@ class BlackBox:
         rows = [arg.reshape(-1, arg.shape[-1]) for arg in args]
         return np.concatenate([self._on_arrays(row) for row in zip(*rows, strict=True)])
 
+    def _point_by_point(self, args: Sequence[Floats]) -> Floats:
+        lists = [arg.ravel().tolist() for arg in args]
+        try:
+            return np.array(array("d", map(self.function, *lists)))
+        except (*_WRONG_ARGUMENTS, ValueError, ArithmeticError):
+            return np.array([*map(self._at_one_point, *lists)])
+
     def _agrees(self, values: Floats, args: Sequence[Floats]) -> bool:
         """A sum or maximum without an axis would mix the observations up."""
         places = [0, len(values) // 2, len(values) - 1]
@@ -76,7 +84,7 @@ class BlackBox:
         return bool((np.isclose(values[places], alone, rtol=1e-6) | ~np.isfinite(alone)).all())
 
     def __call__(self, *args: Value) -> Floats:
-        arrays = np.broadcast_arrays(*args)
+        arrays = np.broadcast_arrays(*[np.asarray(arg, dtype=float) for arg in args])
         for way, checks in list(self._checks.items()) if arrays[0].size > 1 else ():
             try:
                 values: Floats = getattr(self, way)(arrays)
@@ -88,4 +96,4 @@ class BlackBox:
             if checks and np.isfinite(values).all():
                 self._checks[way] = checks - 1
             return values.reshape(arrays[0].shape)
-        return np.asarray(np.frompyfunc(self._at_one_point, len(args), 1)(*args), dtype=float)
+        return self._point_by_point(arrays).reshape(arrays[0].shape)

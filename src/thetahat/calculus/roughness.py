@@ -74,8 +74,10 @@ class Roughness:
                 size: Node = np.sqrt(place * place + widths[old_place] ** 2)  # type: ignore[assignment]
                 if node.op == "absolute":
                     return size
-                if node.op == "where":
-                    return 0.5 * (args[1] + args[2] + (args[1] - args[2]) * (place / size))
+                if node.op == "where":  # where the sides meet, this is as convex as the rounded |x|
+                    return 0.5 * (
+                        args[1] + args[2] + (args[1] - args[2]) * (place / (size + widths[old_place]))
+                    )
                 return 0.5 * (args[0] + args[1] + (size if node.op == "maximum" else -size))
             walls = [np.log(margin) for margin in _edges(node) if margin in edges]
             return new + barrier * sum(walls, ZERO)

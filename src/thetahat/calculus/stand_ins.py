@@ -87,7 +87,7 @@ def with_stand_ins(value: Any, copies: dict[int, Any] | None = None) -> Any:
         return _Ufunc(value)
     name = getattr(value, "__name__", "") if callable(value) else ""
     for module, table in (("numpy", _NUMPY), ("scipy.special", _SPECIAL)):
-        if name in table and value is getattr(sys.modules.get(module), name, None):
+        if name in table and module in sys.modules and value is getattr(sys.modules[module], name):
             return _switch(value, table[name])
     if not isinstance(value, FunctionType) or str(value.__module__).partition(".")[0] in _LIBRARIES:
         return value

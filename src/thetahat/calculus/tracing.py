@@ -148,10 +148,11 @@ def trace(function: Callable[..., Value], *args: Any) -> Node:
         f"{getattr(function, '__name__', 'The function')} takes over {MAX_OPERATIONS:,} operations for one "
         "observation, which is the limit. Shorten its loops, or use th.maximize."
     )
-    for prepare in (lambda function: function, with_stand_ins):
+    for as_written in (True, False):
         try:
             with at_most(MAX_OPERATIONS, too_long):
-                return _stabilized(number(prepare(function)(*nodes)), nodes)
+                result = (function if as_written else with_stand_ins(function))(*nodes)
+                return _stabilized(number(result), nodes)
         except ModelError:
             raise
         except Untraceable as error:

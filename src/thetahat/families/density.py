@@ -42,7 +42,7 @@ _LINKED_GUESSES = np.concatenate([[-300, -100], np.arange(-40.0, 41, 4), [-2, -1
 _WHOLE_GUESSES = np.concatenate([np.arange(8.0), 2.0 ** np.arange(3, 50)])
 _SMALL_COUNT = 2.0**10  # opaque code may take time in proportion to a count, as math.factorial does
 
-# (low, high, *parameters) -> the log of the mass between, or NaN where it is not known in closed form
+# (low, high, *parameters) with one end infinite -> the log-probability, or NaN if no closed form is good there
 ExactMass = Callable[..., Floats]
 
 
@@ -129,12 +129,10 @@ class Density:
                     self.graph + np.log(sign * X), size, Domain(low, high, support.closed, support.discrete)
                 )
                 log_part = side.log_mass(-math.inf, math.inf, *parameters)
-                diverges = False
-                if math.isinf(low if sign < 0 else high) and not (support.discrete and self._is_opaque):
+                diverges = seam(log_part > 33) if support.discrete else False  # as far as counts are summed
+                if math.isinf(low if sign < 0 else high) and not support.discrete:
                     # The integral diverges if its remote stretches do not shrink.
-                    marks = sign * (
-                        np.array([1e6, 1e9, 1e12]) if support.discrete else np.array([1e60, 1e100, 1e140])
-                    )
+                    marks = [sign * mark for mark in (1e60, 1e100, 1e140)]
                     near, far = (side.log_mass(*sorted(marks[k : k + 2]), *parameters) for k in (0, 1))
                     diverges = seam((far - near > -1e-4) & (far - log_part > -300))
                 total = total + sign * where(diverges, math.inf, np.exp(log_part))
@@ -158,7 +156,7 @@ class Density:
         return height
 
     def _guesses(self, parameters: Sequence[Floats], count: int) -> Floats:
-        """Places on the line. A peak, or a narrow support, is often at a simple function of the parameters."""
+        """Places on the line. A peak or a narrow support is often at a simple function of the parameters."""
         support, few = self.support, parameters[:4]
         hints = [*parameters, *[(a + b) / 2 for a, b in combinations(few, 2)]]
         hints += [a + b / 2 for a, b in permutations(few, 2)]
@@ -176,7 +174,7 @@ class Density:
         else:
             fixed, hints = _LINKED_GUESSES, [*map(support.link.forward, hints), *parameters]
         guesses = np.column_stack([np.broadcast_to(fixed, (count, len(fixed))), *hints])
-        return np.clip(np.nan_to_num(guesses), *self._range)
+        return np.clip(np.nan_to_num(guesses), *self._range)  # type: ignore[no-any-return]
 
     def locate(self, parameters: Sequence[Floats], count: int) -> Peaks:
         """Where on the line each distribution's mass lies."""
@@ -231,7 +229,7 @@ class Density:
     def integrate(
         self, low: Floats, high: Floats, parameters: Sequence[Floats], *located: Floats
     ) -> tuple[Floats, Nodes]:
-        """The log-mass in each (low, high], and nodes for the distribution within it, given `locate`'s result."""
+        """The log-mass in each (low, high] and nodes for the distribution there, given `locate`'s result."""
         height, count, support, peaks = self._height_for(parameters), len(low), self.support, Peaks(*located)
         if support.discrete:
             ends = np.maximum(np.floor(low) + 1, support.low), np.minimum(np.floor(high), support.high)
@@ -277,11 +275,10 @@ class Density:
             return result
         if support.discrete:
             cells = summation.cells(height, low, high, peaks)
-            order = np.lexsort((cells.middle, cells.owner))
-            owners, middles, sizes, log_masses = (part[order] for part in cells)
+            owners, middles, sizes, log_masses = cells.in_order()
             top = height(everyone, peaks.place[:, None])[owners, 0]
-            cell, share = quadrature.find_cell(owners, np.exp(log_masses - top), owner, levels)  # type: ignore[arg-type]
-            return np.round(middles[cell] + (sizes[cell] - 1) * (share - 0.5))  # type: ignore[no-any-return]
+            cell, share = quadrature.find_cell(owners, np.exp(log_masses - top), owner, levels)
+            return np.round(middles[cell] + (sizes[cell] - 1) * (share - 0.5))
         panels = quadrature.panels(height, low, high, peaks, tails=True)
         log_inside = panels.log_scale + np.log(np.bincount(*panels.nodes()[::2], count))
         below = np.exp(self._beyond(height, everyone, limits[0], 1)[0] - log_inside)

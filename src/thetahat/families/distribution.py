@@ -103,13 +103,13 @@ class Distribution:
     def sample(
         self, size: int | tuple[int, ...] | None = None, seed: int | np.random.Generator | None = None
     ) -> Value:
-        """Random draws, by default one for each set of parameters. Give a seed, or a generator, to repeat them."""
+        """Random draws, by default one for each set of parameters. A seed or generator repeats them."""
         own = np.broadcast_shapes(*map(np.shape, self.params.values()))
         try:
             shape = own if size is None else np.broadcast_shapes(size, own)
         except (TypeError, ValueError):
             raise ModelError(
-                f"size must be a whole number, or a shape that broadcasts with the parameters' {own}, not {size!r}."
+                f"size must be a count, or a shape that broadcasts with the parameters' {own}, not {size!r}."
             ) from None
         with np.errstate(all="ignore"):
             return self.family.draw(np.random.default_rng(seed), shape, list(self.params.values()))[()]

@@ -50,7 +50,9 @@ def _beta_mass(low: Floats, high: Floats, a: Floats, b: Floats) -> Floats:
     left, x, result = high < 0, expit(-abs(high)), np.empty(len(a))
     result[left] = _log_of(betainc, betaincc, a[left], b[left], x[left])
     result[~left] = _log_of(betaincc, betainc, b[~left], a[~left], x[~left])
-    return np.where(abs(high) > 700, np.nan, result)
+    # With one small shape, SciPy raises 1 - x to the power of the other.
+    lopsided = (np.minimum(a, b) < 100) & (np.maximum(a, b) > 1e5)
+    return np.where((abs(high) > 700) | lopsided, np.nan, result)
 
 
 @cache

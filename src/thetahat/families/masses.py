@@ -52,12 +52,12 @@ class _Intervals:
         )
         self._kept: list[tuple[Ints, Floats, Nodes]] | None = None
 
-    def _integrate(self, rows: Ints) -> Iterator[tuple[Ints, Floats, Nodes]]:
+    def _integrate(self, rows: Ints, table: Sequence[Floats]) -> Iterator[tuple[Ints, Floats, Nodes]]:
         """Some rows at a time, with their log-masses and nodes, so that memory stays bounded."""
         size = 32 if self._density.support.discrete else 1024
         while len(rows):
             some, rows = rows[:size], rows[size:]
-            low, high, *parameters = (column[some] for column in self._table)
+            low, high, *parameters = (column[some] for column in table)
             members, back, count = distinct(parameters, len(some))
             peaks = self._density.locate(members, count).take(back)
             log_masses, nodes = self._density.integrate(low, high, parameters, *peaks)
@@ -69,7 +69,7 @@ class _Intervals:
             yield from self._kept
             return
         parts, total = [], 0
-        for part in self._integrate(np.arange(self._count)):
+        for part in self._integrate(np.arange(self._count), self._table):
             total += len(part[2].x)
             parts += [part] * (total <= _NODES_KEPT)
             yield part
@@ -82,9 +82,17 @@ class _Intervals:
 
     def log_mass(self) -> Floats:
         exact = self._density.exact
-        values = exact(*self._table) if exact else np.empty(self._count)
-        for rows, found, _ in self._integrate(np.flatnonzero(~(values > -600))) if exact else self._all():
+        if exact is None:
+            return self._by_row(np.concatenate([[], *[found for _, found, _ in self._all()]]), -np.inf)
+        values = exact(*self._table)
+        unknown = np.flatnonzero(~(values > -600))
+        for rows, found, _ in self._integrate(unknown, self._table):
             values[rows] = found
+        if len(nearly_all := unknown[values[unknown] > -0.01]):
+            low, high, *parameters = self._table
+            rest = [np.where(low > -np.inf, -np.inf, high), np.where(low > -np.inf, low, np.inf), *parameters]
+            for rows, found, _ in self._integrate(nearly_all, rest):
+                values[rows] = np.log1p(-np.exp(found))
         return self._by_row(values, -np.inf)
 
     def moment(self, order: tuple[int, ...]) -> Floats:

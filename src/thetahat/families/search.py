@@ -11,6 +11,7 @@ from thetahat.calculus import Node, Program, symbol, weigh
 from thetahat.calculus.program import NO_CONSTANTS
 from thetahat.families.base import Family
 from thetahat.families.density import X
+from thetahat.families.dimensions import Dimension, dimensions
 from thetahat.families.domains import Domain
 from thetahat.families.sample import Sample
 
@@ -19,52 +20,59 @@ _MAX_GRID = 1500
 _SCOUTS = 4  # in a large batch, these few samples choose the grid points that the others try
 
 
-def _guesses(domain: Domain, rows: Floats) -> Floats:
-    """(samples, guesses): values that a parameter with this domain often has for such data.
+class _Guesses:
+    """Values that a parameter often has, for samples with these order statistics.
 
     None is a round number, at which a density with a missing constant could pass for a proper one.
     """
-    least, most = rows[:, 0], rows[:, -1]
-    low, middle, high = rows[:, 6], rows[:, 12], rows[:, 18]
-    level = abs(rows[:, 1:-1]).mean(axis=1)
-    spread = np.where(high > low, 0.74 * (high - low), np.where(most > least, (most - least) / 4, level))
-    one = np.ones(len(rows))
-    if domain.link.name == "identity":
-        logs = np.log(level), np.log(spread)
-        guesses = [
-            0.11 * one,
-            -0.6 * one,
-            1.3 * one,
-            middle,
-            low,
-            high,
-            least - 0.1 * spread,
-            most + 0.1 * spread,
-        ]
-        guesses += [logs[0], logs[1], -logs[0], 0.1 / spread, np.log(middle)]
-    elif domain.link.name == "log":
+
+    def __init__(self, rows: Floats) -> None:
+        least, low, middle, high, most = rows[:, [0, 6, 12, 18, -1]].T
+        level = abs(rows[:, 1:-1]).mean(axis=1)
+        spread = np.where(high > low, 0.74 * (high - low), np.where(most > least, (most - least) / 4, level))
+        self._middle, self._level, self._spread, self._one = middle, level, spread, np.ones(len(rows))
+        self._places = [middle, low, high, least - 0.1 * spread, most + 0.1 * spread]
+        self._extremes = [0.99 * least, 1.01 * most, 1.1 * (most - least)]
+
+    def _numbers(self, *values: float) -> list[Floats]:
+        return [value * self._one for value in values]
+
+    def _real(self, power: int | None) -> list[Floats]:
+        level, spread = self._level, self._spread
+        if power is None:
+            logs = [np.log(level), np.log(spread), -np.log(level), np.log(self._middle)]
+            return [*self._numbers(0.11, -0.6, 1.3), *self._places, *logs, 0.1 / spread]
+        multiples = [value * spread**power for value in (0.11, -0.13, -0.6, 1.3, -2.3, 3.1)]
+        return multiples + [place**power for place in self._places if power]
+
+    def _positive(self, power: int | None) -> list[Floats]:
+        level, spread = self._level, self._spread
         ratio = level / spread
-        sizes = [
-            0.37 * one,
-            1.13 * one,
-            2.7 * one,
-            9.1 * one,
-            spread,
-            level,
-            1 / spread,
-            1 / level,
-            spread**2,
-        ]
-        sizes += [spread**-2, ratio**2, 1 / ratio, spread / ratio, ratio / spread, 0.99 * least, 1.01 * most]
-        sizes += [1.1 * (most - least)]
-        guesses = [
-            domain.link.inverse(np.log(size) * (1 if domain.high == math.inf else -1)) for size in sizes
-        ]
-    else:
-        guesses = [domain.link.inverse(t) * one for t in (-3.1, -1.1, 0.1, 1.2, 3.3)]
-        guesses += [middle, level, spread, 1 / (1 + level)]
-    table = np.array(guesses).T
-    return np.where(domain.contains(table), table, table[:, :1])
+        shapes = [*self._numbers(0.37, 1.13, 2.7, 9.1), ratio**2, 1 / ratio]
+        lengths = [spread, level, spread / ratio, *self._extremes]
+        if power is None:
+            return [*shapes, *lengths, 1 / spread, 1 / level, spread**2, spread**-2, ratio / spread]
+        if power == 0:
+            return [*shapes, ratio]
+        return [length**power for length in (*lengths, 0.2 * spread, 0.5 * spread, 3 * level)]
+
+    def table(self, domain: Domain, dimension: Dimension) -> Floats:
+        """(samples, guesses)"""
+        link = domain.link
+        if dimension.is_location:
+            guesses = [*self._places, self._places[3] - self._spread, self._places[4] + self._spread]
+        elif link.name == "identity":
+            guesses = self._real(dimension.power)
+        elif link.name == "log":
+            side = 1 if domain.high == math.inf else -1
+            guesses = [link.inverse(side * np.log(size)) for size in self._positive(dimension.power)]
+        else:
+            guesses = self._numbers(*[link.inverse(t) for t in (0.1, -3.1, -1.1, 1.2, 3.3)])
+            if dimension.power != 0:
+                guesses += [self._middle, self._level, self._spread, 1 / (1 + self._level)]
+        table = np.array(guesses).T
+        first = np.where(domain.contains(table[:, :1]), table[:, :1], link.inverse(0.12))
+        return np.where(domain.contains(table), table, first)
 
 
 @lru_cache(maxsize=64)
@@ -101,10 +109,12 @@ def search(family: Family, sample: Sample, held: Mapping[str, float], keep: int)
     rows, columns = _representatives(family, sample)
     scorer = _scorer(family.graph, tuple(family.symbols[:size]), tuple(family.symbols[size:]))
     columns = scorer.prepare(NO_CONSTANTS, columns)
-    by_domain = {domain: _guesses(domain, rows) for domain in set(family.parameters.values())}
+    domains = tuple(family.parameters.values())
+    kinds = [Dimension()] * size if family.known else dimensions(family.graph, family.support, domains)
+    usual = _Guesses(rows)
     guesses = [
-        np.full((count, 1), held[name]) if name in held else by_domain[domain]
-        for name, domain in family.parameters.items()
+        np.full((count, 1), held[name]) if name in held else usual.table(domain, kind)
+        for name, domain, kind in zip(family.parameters, domains, kinds, strict=True)
     ]
 
     def score(points: Floats) -> Floats:

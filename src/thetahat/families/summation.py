@@ -21,6 +21,10 @@ class Cells(NamedTuple):
     size: Floats
     log_mass: Floats
 
+    def in_order(self) -> "Cells":
+        order = np.lexsort((self.middle, self.owner))
+        return Cells(self.owner[order], self.middle[order], self.size[order], self.log_mass[order])
+
 
 @cache
 def _edges() -> Floats:
@@ -32,9 +36,9 @@ def _edges() -> Floats:
 
 
 def _power_tail(owner: Ints, start: Floats, stop: Floats, log_density: Floats, decay: Floats) -> Cells:
-    """Cells from start to stop for density (x / start)^-(1 + decay), whose sum is infinite if decay <= 0."""
+    """Cells from start to stop for density (x / start)^-(1 + decay), whose sum is vast if it diverges."""
     depth = np.concatenate([np.linspace(0, 1, 400) ** 2 * 40, [np.inf]])
-    rate = np.maximum(decay, 1e-9)[:, None]
+    rate = np.where(decay > 1e-4, decay, 1e-30)[:, None]
     depth = np.minimum(depth, rate * np.log(stop / start)[:, None])
     low, high = depth[:, :-1], depth[:, 1:]
     share = -np.exp(-low) * np.expm1(low - high)
@@ -47,7 +51,7 @@ def _power_tail(owner: Ints, start: Floats, stop: Floats, log_density: Floats, d
 
 
 def cells(height: Height, low: Floats, high: Floats, peaks: Peaks) -> Cells:
-    """Cells that cover the whole numbers from low to high, outward from the peak until they stop mattering."""
+    """Cells for the whole numbers from low to high, outward from the peak until they stop mattering."""
     edges, anchor = _edges(), np.clip(peaks.place, low, high)
     top = height(np.arange(len(low)), anchor[:, None])[:, 0]
     found = [Cells(np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty(0))]
@@ -73,7 +77,7 @@ def cells(height: Height, low: Floats, high: Floats, peaks: Peaks) -> Cells:
                 start, slope = origin[owner] + bounds[:, -1] - 0.5, slopes[:, 1]
                 at_start = heights[:, -1] + slope * np.log(start / middles[:, -1])
                 tail = (owner, start, high[owner] + 0.5, at_start, -slope - 1)
-                found.append(_power_tail(*[part[straight] for part in tail]))  # type: ignore[arg-type]
+                found.append(_power_tail(*[part[straight] for part in tail]))
                 going &= ~straight
             owner, first, count = owner[going], first + count, min(2 * count, 1024)
     return Cells(*map(np.concatenate, zip(*found, strict=True)))

@@ -35,6 +35,15 @@ def _solve(matrices: Floats, right: Floats) -> Floats:
     )
 
 
+@dataclass
+class _OnConstraints:
+    """Points that meet the constraints, or NaN, with the constraints' derivatives there."""
+
+    points: Floats
+    slopes: Floats  # (points, or 1 if they are linear; constraints; coordinates)
+    bends: Floats | None  # (points, constraints, coordinates, coordinates)
+
+
 class _Eliminated:
     """An `Objective` in the coordinates that are not pivots. Its problem i holds `targets[i]`."""
 
@@ -51,33 +60,42 @@ class _Eliminated:
         self._quantities, self._targets, self._owners = quantities, targets, owners
         self._pivots, self._lengths = pivots, lengths[pivots]
         self.free = [j for j in range(len(lengths)) if j not in pivots]
-        self._linear = all(quantity.row is not None for quantity in quantities)
-        self._rows = np.array([[quantity.row for quantity in quantities]]) if self._linear else None
-        self.guesses = np.zeros(targets.shape)
+        linear = all(quantity.row is not None for quantity in quantities)
+        self._rows = np.array([[quantity.row for quantity in quantities]]) if linear else None
+        # Each problem's highest point so far, and how its pivots follow the other coordinates there.
+        self.anchors, self._heights = np.zeros((len(owners), len(lengths))), np.full(len(owners), -np.inf)
+        self._follow = np.zeros((len(owners), len(pivots), len(self.free)))
         self.numerical, self.has_kinks = self._objective.numerical, self._objective.has_kinks
         self.has_edges = self._objective.has_edges
 
-    def _constraints(self, points: Floats, problems: Ints) -> tuple[Floats, Floats, list[Floats | None]]:
-        """The misses (points, m), their gradients (points or 1, m, coordinates) and their Hessians."""
-        if self._rows is not None:
-            return points @ self._rows[0].T - self._targets[problems], self._rows, []
+    def _evaluated(self, points: Floats, problems: Ints) -> tuple[Floats, Floats, Floats]:
+        """The misses, and their first and second derivatives."""
         jets = [quantity.jets(self._model, points, self._owners[problems]) for quantity in self._quantities]
         values, slopes = (np.stack([jet[order] for jet in jets], axis=1) for order in (0, 1))
-        return values - self._targets[problems], slopes, [jet[2] for jet in jets]
+        flat = np.zeros((*points.shape, points.shape[1]))
+        bends = np.stack([flat if jet[2] is None else jet[2] for jet in jets], axis=1)
+        return values - self._targets[problems], slopes, bends
 
-    def meet(self, points: Floats, problems: Ints) -> Floats:
-        """The points with their pivots moved to meet the constraints, or NaN where they cannot."""
-        points, pivots = points.copy(), self._pivots
-        pending, reach = np.arange(len(points)), self._model.reach[0, pivots]
-        moves, least = np.zeros((len(points), len(pivots))), np.full(len(points), np.inf)
+    def meet(self, points: Floats, problems: Ints) -> _OnConstraints:
+        """Move the pivots until the constraints hold, by Chebyshev's third-order method."""
+        points, pivots, (count, size) = points.copy(), self._pivots, points.shape
+        if self._rows is not None:
+            misses = points @ self._rows[0].T - self._targets[problems]
+            points[:, pivots] -= _solve(self._rows[:, :, pivots], misses.T[None])[0].T
+            return _OnConstraints(points, self._rows, None)
+        all_slopes, all_bends = np.empty((count, len(pivots), size)), np.empty((count, len(pivots), size, size))
+        pending, reach = np.arange(count), self._model.reach[0, pivots]
+        moves, least = np.zeros((count, len(pivots))), np.full(count, np.inf)
         for _ in range(60):
-            misses, slopes, _ = self._constraints(points[pending], problems[pending])
+            misses, slopes, bends = self._evaluated(points[pending], problems[pending])
             step = -_solve(slopes[:, :, pivots], misses[:, :, None])[:, :, 0]
-            if self._linear:
-                points[:, pivots] += step
-                return points
+            turn = np.vecdot(bends[:, :, :, pivots], step[:, None, None])
+            extra = -_solve(slopes[:, :, pivots], turn[:, :, pivots] @ step[:, :, None])[:, :, 0] / 2
+            gentle = (abs(extra) <= 0.5 * abs(step) + 1e-16 * self._lengths).all(axis=1)
             here, miss = points[np.ix_(pending, pivots)], abs(misses).sum(axis=1)
-            done = (abs(step) <= 1e-8 * self._lengths + 1e-15 * abs(here)).all(axis=1)
+            done = gentle & (abs(step) + 1e4 * abs(extra) <= 1e-4 * self._lengths + 1e-15 * abs(here)).all(axis=1)
+            all_slopes[pending], all_bends[pending] = slopes + turn, bends
+            step += np.where(gentle[:, None], extra, 0)
             closer = done | ((miss < least[pending]) & np.isfinite(step).all(axis=1))
             least[pending[closer]] = miss[closer]
             # A move that did not help is taken back by half.
@@ -88,34 +106,37 @@ class _Eliminated:
             if not len(pending := pending[~done & ~hopeless]):
                 break
         points[pending] = np.nan
-        return points
+        return _OnConstraints(points, all_slopes, all_bends)
 
-    def whole(self, points: Floats, problems: Ints) -> Floats:
-        full = np.empty((len(points), len(self.free) + len(self._pivots)))
-        full[:, self.free], full[:, self._pivots] = points, self.guesses[problems]
+    def whole(self, points: Floats, problems: Ints) -> _OnConstraints:
+        full = self.anchors[problems]
+        if self._rows is None:
+            change = np.vecdot(self._follow[problems], (points - full[:, self.free])[:, None])
+            reach = self._model.reach[0, self._pivots]
+            full[:, self._pivots] += np.clip(np.nan_to_num(change, posinf=0, neginf=0), -reach, reach)
+        full[:, self.free] = points
         return self.meet(full, problems)
 
     def values(self, points: Floats, problems: Ints) -> Floats:
-        return self._objective.values(self.whole(points, problems), self._owners[problems])
+        return self._objective.values(self.whole(points, problems).points, self._owners[problems])
 
     def _reduced(self, jets: Jets, points: Floats, problems: Ints) -> Floats:
-        full, free, pivots = self.whole(points, problems), self.free, self._pivots
-        count, size = full.shape
-        jet = jets(full, self._owners[problems])
-        gradient, hessian = jet[:, 1 : 1 + size], jet[:, 1 + size :].reshape(count, size, size)
-        _, slopes, bends = self._constraints(full, problems)
-        if not slopes[:, :, free].any() and self._linear:
+        met, free, pivots = self.whole(points, problems), self.free, self._pivots
+        (count, size), slopes = met.points.shape, met.slopes
+        jet = jets(met.points, self._owners[problems])
+        if met.bends is None and not slopes[:, :, free].any():
             kept = [0, *[1 + j for j in free], *[1 + size * (j + 1) + k for j in free for k in free]]
             return np.take(jet, kept, axis=1)
-        if bends:
-            multipliers = _solve(slopes[:, :, pivots].swapaxes(1, 2), gradient[:, pivots, None])
-            for index, bend in enumerate(bends):
-                hessian = hessian if bend is None else hessian - multipliers[:, index, None] * bend
+        gradient, hessian = jet[:, 1 : 1 + size], jet[:, 1 + size :].reshape(count, size, size)
         chain = np.zeros((len(slopes), size, len(free)))
-        chain[:, free], chain[:, pivots] = (
-            np.eye(len(free)),
-            -_solve(slopes[:, :, pivots], slopes[:, :, free]),
-        )
+        chain[:, free], chain[:, pivots] = np.eye(len(free)), -_solve(slopes[:, :, pivots], slopes[:, :, free])
+        if met.bends is not None:
+            multipliers = _solve(slopes[:, :, pivots].swapaxes(1, 2), gradient[:, pivots, None])
+            hessian = hessian - (multipliers[..., None] * met.bends).sum(axis=1)
+            higher = jet[:, 0] >= self._heights[problems]
+            index = problems[higher]
+            self.anchors[index], self._heights[index] = met.points[higher], jet[higher, 0]
+            self._follow[index] = chain[higher][:, pivots]
         reduced = chain.swapaxes(1, 2) @ hessian @ chain
         return np.hstack([jet[:, :1], (gradient[:, None] @ chain)[:, 0], reduced.reshape(count, -1)])
 
@@ -126,7 +147,7 @@ class _Eliminated:
         return self._objective.jagged(self._owners[problems])
 
     def smoothed(self, width: float, points: Floats, problems: Ints) -> Jets:
-        jets = self._objective.smoothed(width, self.whole(points, problems), self._owners[problems])
+        jets = self._objective.smoothed(width, self.whole(points, problems).points, self._owners[problems])
         return lambda points, problems: self._reduced(jets, points, problems)
 
 
@@ -140,19 +161,19 @@ def _pivots(shares: Floats, passed_over: int) -> list[int]:
     return pivots
 
 
-def _climbed(objective: _Eliminated, pivots: list[int], starts: Floats, owners: Ints, model: Model) -> Held:
+def _climbed(objective: _Eliminated, starts: Floats, owners: Ints, model: Model) -> Held:
     count, candidates, size = starts.shape
     problems, free = np.arange(count), objective.free
-    points = objective.meet(starts.reshape(-1, size), np.repeat(problems, candidates))
+    points = objective.meet(starts.reshape(-1, size), np.repeat(problems, candidates)).points
     if candidates > 1 or not free:
         values = model.objective.values(points, np.repeat(owners, candidates))
         values = np.where(np.isnan(values + points.sum(axis=1)), -np.inf, values).reshape(count, candidates)
         points = points.reshape(starts.shape)[problems, values.argmax(axis=1)]
         if not free:
             return Held(points, values.max(axis=1), np.isfinite(values.max(axis=1)))
-    objective.guesses = points[:, pivots]
+    objective.anchors = points.copy()
     solution = climb(objective, points[:, free], problems, model.reach[:, free])
-    points = objective.whole(solution.points, problems)
+    points = objective.whole(solution.points, problems).points
     found = ~np.isnan(solution.values + points.sum(axis=1))
     return Held(points, np.where(found, solution.values, -np.inf), solution.settled & found)
 
@@ -177,7 +198,7 @@ def maximum_given(
     for passed_over in range(max(1, min(2, np.count_nonzero(shares[0]))) if curved else 1):
         pivots = _pivots(shares, passed_over)
         objective = _Eliminated(model, quantities, targets[pending], owners[pending], pivots, lengths)
-        held = _climbed(objective, pivots, starts[pending], owners[pending], model)
+        held = _climbed(objective, starts[pending], owners[pending], model)
         better = held.values > result.values[pending] - 1e-6
         index = pending[better]
         result.points[index], result.values[index] = held.points[better], held.values[better]

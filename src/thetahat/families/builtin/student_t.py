@@ -22,7 +22,7 @@ def logpdf(x: Value, loc: Value, scale: Value, df: Value) -> Value:
 def _exact_mass(low: Floats, high: Floats, df: Floats) -> Floats:
     from scipy.special import stdtr
 
-    tail = stdtr(df, -abs(high))
+    tail: Floats = stdtr(df, -abs(high))
     return np.where(high < 0, np.log(tail), np.log1p(-tail))
 
 

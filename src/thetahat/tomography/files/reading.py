@@ -26,7 +26,7 @@ def read(
 ) -> Projections:
     """Projections from an Interfile header, a DICOM NM file or a .npy array of (view, [slice,] bin).
 
-    window: the energy window, from 1; by default the one with most counts per keV.
+    window: the energy window, from 1; by default the photopeak, if that is clear.
     zero_angle: where the file's angle 0 lies, in degrees clockwise from the top; by default, by its format.
     arc: for .npy, the degrees that the views cover, negative if counter-clockwise.
     pixel_mm: the size of bins and slices for .npy (default 1), or in place of the header's bin size.
@@ -94,9 +94,16 @@ def _with_window(scan: Projections, window: int | None) -> Projections:
         return replace(scan, window=checks.whole("window", window, 1, len(scan.windows)))
     if len(scan.windows) == 1:
         return scan
-    by_density = all(own.ranges_kev for own in scan.windows)
     with np.errstate(all="ignore"):
-        heights = [own.counts.sum(dtype=float) / (own.width_kev if by_density else 1) for own in scan.windows]
-    chosen = int(np.argmax(heights)) + 1
-    note = f"Window {chosen} is taken as the photopeak: it has most counts{' per keV' if by_density else ''}."
-    return replace(scan, window=chosen, notes=(*scan.notes, note))
+        totals = [float(own.counts.sum(dtype=float)) for own in scan.windows]
+    chosen = int(np.argmax(totals))
+    # A wide scatter window can have more counts than the peak, so most counts needs a second sign.
+    if chosen and all(own.ranges_kev for own in scan.windows):
+        heights = [total / own.width_kev for total, own in zip(totals, scan.windows, strict=True)]
+        starts = [own.ranges_kev[0][0] for own in scan.windows]
+        flanked = len(starts) == 3 and min(starts) < starts[chosen] < max(starts)
+        if not flanked and heights[chosen] < max(heights):
+            listed = "; ".join(f"{number}: {own}" for number, own in enumerate(scan.windows, start=1))
+            raise ModelError(f"It is not clear which window is the photopeak. Give window: {listed}.")
+    note = f"Window {chosen + 1}, which has most counts, is taken as the photopeak."
+    return replace(scan, window=chosen + 1, notes=(*scan.notes, note))
