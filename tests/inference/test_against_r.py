@@ -10,7 +10,10 @@ CASES = json.loads((Path(__file__).parent / "data" / "from_r.json").read_text())
 
 @pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
 def test_estimates_errors_and_profiles_match_r(case, read):
-    fit, expect = th.fit(case["family"], read(case["data"]), case["formula"], **case["options"]), case["expect"]
+    fit, expect = (
+        th.fit(case["family"], read(case["data"]), case["formula"], **case["options"]),
+        case["expect"],
+    )
     for name, error in expect["se"].items():
         assert fit.params[name] == pytest.approx(expect["params"][name], rel=1e-6, abs=1e-6 * error)
         assert fit.se[name] == pytest.approx(error, rel=1e-4)

@@ -16,7 +16,9 @@ def test_parametric_intervals_reach_the_exact_one_for_an_exponential_rate():
     bootstrap = th.fit("exponential", Y).bootstrap(20_000)
     assert [*bootstrap.interval("rate", method="studentised")] == pytest.approx(exact, rel=0.015)
     assert [*bootstrap.interval("rate", method="bca")] == pytest.approx(exact, rel=0.03)
-    assert [*bootstrap.interval("rate", method="percentile")] == pytest.approx(15**2 / Y.sum() ** 2 / exact[::-1], rel=0.015)
+    assert [*bootstrap.interval("rate", method="percentile")] == pytest.approx(
+        15**2 / Y.sum() ** 2 / exact[::-1], rel=0.015
+    )
     assert bootstrap.bias["rate"] == pytest.approx(1 / Y.mean() / 14, rel=0.1)
 
 
@@ -59,7 +61,9 @@ def test_simulated_data_keep_truncation_and_censoring():
 def test_m_out_of_n_covers_a_uniforms_end_where_the_ordinary_bootstrap_fails():
     fits = [th.fit("uniform", y, fixed={"low": 0}) for y in np.random.default_rng(2).random((120, 200))]
     assert np.mean([1 in fit.bootstrap(300, "m-out-of-n").interval("high") for fit in fits]) > 0.9
-    assert not any(1 in fit.bootstrap(100, "cases").interval("high", method="percentile") for fit in fits[:20])
+    assert not any(
+        1 in fit.bootstrap(100, "cases").interval("high", method="percentile") for fit in fits[:20]
+    )
 
 
 def test_failed_replicates_are_counted():

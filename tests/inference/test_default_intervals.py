@@ -31,7 +31,9 @@ def test_calibration_gives_the_exact_intervals_of_a_normal_sample():
 def test_a_uniforms_end_point_is_exact_at_any_size():
     for n in (20, 300_000):
         y = np.random.default_rng(n).random(n)
-        assert tails_are_right((y.max() / np.array([*th.fit("uniform", y, fixed={"low": 0})["high"].interval()])) ** n)
+        assert tails_are_right(
+            (y.max() / np.array([*th.fit("uniform", y, fixed={"low": 0})["high"].interval()])) ** n
+        )
 
 
 def test_neyman_scott_leaves_out_the_estimate_and_says_why():
@@ -83,7 +85,9 @@ def test_default_intervals_do_not_depend_on_units_order_or_evaluator(monkeypatch
 
 def test_the_default_test_agrees_with_the_default_interval():
     fit = th.fit("weibull", Y)
-    assert [fit.test({"shape": end}).pvalue for end in fit["shape"].interval()] == pytest.approx([0.05, 0.05], abs=0.003)
+    assert [fit.test({"shape": end}).pvalue for end in fit["shape"].interval()] == pytest.approx(
+        [0.05, 0.05], abs=0.003
+    )
 
 
 def test_two_peaks_are_named_and_both_covered():

@@ -86,7 +86,9 @@ def test_compare_tests_only_what_is_nested(read):
     assert table["pvalue"].isna().tolist() == [True, False, True]
     assert table["pvalue"][1] == pytest.approx(gamma.test({"shape": 1}, "lr").pvalue)
     quine = read("quine.csv")
-    small, other, large = (th.fit("negbin", quine, f"Days ~ {terms}") for terms in ("Eth", "Age", "Eth + Sex"))
+    small, other, large = (
+        th.fit("negbin", quine, f"Days ~ {terms}") for terms in ("Eth", "Age", "Eth + Sex")
+    )
     table = th.compare(small, other, large, th.fit("poisson", quine, "Days ~ Eth"))
     assert table["law"].tolist() == ["chi-bar mixture", "", "chi-square, 1 df", ""]
     assert table["against"][2] == 0
@@ -95,8 +97,12 @@ def test_compare_tests_only_what_is_nested(read):
 
 
 def test_compare_corrects_for_a_sandwich_and_simulates_for_a_mixture(read):
-    small, large = (th.fit("poisson", read("quine.csv"), f"Days ~ {terms}", cov="HC0") for terms in ("Eth", "Eth + Sex"))
-    assert th.compare(small, large)["pvalue"][1] == pytest.approx(large.test({"Sex[T.M]": 0}, "lr").pvalue, rel=0.1)
+    small, large = (
+        th.fit("poisson", read("quine.csv"), f"Days ~ {terms}", cov="HC0") for terms in ("Eth", "Eth + Sex")
+    )
+    assert th.compare(small, large)["pvalue"][1] == pytest.approx(
+        large.test({"Sex[T.M]": 0}, "lr").pvalue, rel=0.1
+    )
     y = read("faithful.csv")["waiting"][:60]
     last = th.compare(th.fit("normal", y), th.fit("mixture(normal, normal)", y)).iloc[1]
     assert "replicates" in last["law"] and last["pvalue"] < 0.01
@@ -107,7 +113,11 @@ def test_rank_finds_the_family_and_rules_out_others():
     table = th.rank(generator.lognormal(0, 1, 600), families=["normal", "gamma", "lognormal"], reps=200)
     assert table.index[0] == "lognormal"
     assert (table["pvalue"] < 0.01).tolist() == [False, True, True]
-    assert th.rank(generator.negative_binomial(3, 0.3, 300), reps=50).index.tolist() == ["negbin", "geometric", "poisson"]
+    assert th.rank(generator.negative_binomial(3, 0.3, 300), reps=50).index.tolist() == [
+        "negbin",
+        "geometric",
+        "poisson",
+    ]
     assert not {"gamma", "poisson", "beta"} & set(th.rank(generator.normal(size=40), reps=0).index)
 
 

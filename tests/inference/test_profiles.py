@@ -30,7 +30,9 @@ def test_return_level_matches_a_brute_force_profile(read):
             loc = level - free[0] * math.expm1(-free[1] * math.log(reduced)) / free[1]
             return -stats.genextreme.logpdf(y, -free[1], loc, free[0]).sum()
 
-        best = optimize.minimize(cost, [0.2, 0.05], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-11})
+        best = optimize.minimize(
+            cost, [0.2, 0.05], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-11}
+        )
         return 2 * (fit.loglik + best.fun)
 
     assert [fall(end) for end in profile(fit.quantile(0.99))] == pytest.approx([CUT, CUT], abs=1e-6)
@@ -67,7 +69,9 @@ def test_ends_at_an_edge_a_bound_and_infinity():
         cost = lambda a: 4 * np.logaddexp(0, [a, -a, -a - slope]).sum()  # noqa: E731
         return 2 * (optimize.minimize_scalar(cost).fun - 8 * math.log(2))
 
-    assert profile(separated["x"]) == pytest.approx([optimize.brentq(lambda b: fall(b) - CUT, -2, 5), math.inf], rel=1e-6)
+    assert profile(separated["x"]) == pytest.approx(
+        [optimize.brentq(lambda b: fall(b) - CUT, -2, 5), math.inf], rel=1e-6
+    )
 
 
 def test_profile_of_a_kinked_likelihood():
@@ -94,7 +98,9 @@ def test_profiles_survive_reparameterisation():
     old, new = th.fit("gamma", Y), th.fit(other, Y)
     assert np.square(profile(new["root"])) == pytest.approx(profile(old["shape"]), rel=1e-6)
     assert profile(new["mean"]) == pytest.approx(profile(old.mean()), rel=1e-6)
-    assert profile(new.derive(lambda p: p["mean"] / p["root"] ** 2)) == pytest.approx(profile(old["scale"]), rel=1e-6)
+    assert profile(new.derive(lambda p: p["mean"] / p["root"] ** 2)) == pytest.approx(
+        profile(old["scale"]), rel=1e-6
+    )
     assert profile(new.quantile(0.9)) == pytest.approx(profile(old.quantile(0.9)), rel=1e-6)
 
 
@@ -106,7 +112,10 @@ def test_profiles_do_not_depend_on_units(power, family):
 
 def test_an_untraceable_function_gives_the_same_answers():
     fit = th.fit("gamma", Y)
-    traced, opaque = fit.derive(lambda p: np.sqrt(p.shape) * p.scale), fit.derive(lambda p: math.sqrt(p.shape) * p.scale)
+    traced, opaque = (
+        fit.derive(lambda p: np.sqrt(p.shape) * p.scale),
+        fit.derive(lambda p: math.sqrt(p.shape) * p.scale),
+    )
     assert opaque.se == pytest.approx(traced.se, rel=1e-7)
     assert profile(opaque) == pytest.approx(profile(traced), rel=1e-6)
 

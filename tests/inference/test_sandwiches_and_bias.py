@@ -13,14 +13,29 @@ import thetahat as th
 def counts(seed, n=40):
     generator = np.random.default_rng(seed)
     x = generator.normal(size=n)
-    return pd.DataFrame({"x": x, "y": generator.poisson(np.exp(1 + x / 3)), "w": generator.integers(1, 4, n), "g": np.arange(n) % 8})
+    return pd.DataFrame(
+        {
+            "x": x,
+            "y": generator.poisson(np.exp(1 + x / 3)),
+            "w": generator.integers(1, 4, n),
+            "g": np.arange(n) % 8,
+        }
+    )
 
 
-@given(st.integers(0, 1000), st.sampled_from([{"cov": kind} for kind in ("HC0", "HC1", "HC2", "HC3", "opg", "expected")] + [{"cluster": "g"}, {"bias": "firth"}]))
+@given(
+    st.integers(0, 1000),
+    st.sampled_from(
+        [{"cov": kind} for kind in ("HC0", "HC1", "HC2", "HC3", "opg", "expected")]
+        + [{"cluster": "g"}, {"bias": "firth"}]
+    ),
+)
 def test_weights_are_repeats_and_order_is_nothing(seed, options):
     frame = counts(seed)
     weighted = th.fit("poisson", frame, "y ~ x", weights="w", **options)
-    repeated = th.fit("poisson", frame.loc[frame.index.repeat(frame.w)].sample(frac=1, random_state=0), "y ~ x", **options)
+    repeated = th.fit(
+        "poisson", frame.loc[frame.index.repeat(frame.w)].sample(frac=1, random_state=0), "y ~ x", **options
+    )
     assert weighted.params == pytest.approx(repeated.params, rel=1e-7)
     assert weighted.se == pytest.approx(repeated.se, rel=1e-7)
 
@@ -48,7 +63,9 @@ def test_gee_on_balanced_clusters_is_the_mean_of_their_means(read):
     frame = counts(3)
     fit = th.fit("normal", frame, "y ~ 1", cluster="g", correlation="exchangeable")
     means = frame.groupby("g").y.mean()
-    assert (fit.params["mean"], fit.se["mean"]) == pytest.approx((means.mean(), means.std(ddof=0) / math.sqrt(8)))
+    assert (fit.params["mean"], fit.se["mean"]) == pytest.approx(
+        (means.mean(), means.std(ddof=0) / math.sqrt(8))
+    )
     assert "Working correlation" in str(fit)
     with pytest.raises(th.ModelError, match="GEE has none"):
         fit["mean"].interval(method="profile")

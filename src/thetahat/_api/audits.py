@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from thetahat.studies import audit
 
 if TYPE_CHECKING:
     from thetahat._api.result import Fit
+    from thetahat.diagnostics.assessment import Assessment
+    from thetahat.diagnostics.maxima import Finding
+    from thetahat.inference.intervals import Interval
 
 
 class Audit:
@@ -73,21 +77,21 @@ def check(fit: Fit, of: Sequence[Any], level: float, reps: int | None, streams: 
         assert rows is not None
         return rows.table.row(position if rows.kept is None else int(np.flatnonzero(rows.kept)[position]))
 
+    def question(defaults: list[Interval], findings: list[Finding], assessment: Assessment) -> audit.Report:
+        return audit.audit(assessment, quantities, defaults, findings, reps, streams, row_name)
+
     while True:  # until nothing has moved the fit
         estimation, findings, defaults = (
             fit._estimation,
             fit.findings,
             fit._intervals(quantities, level, "auto"),
         )
-        report = fit._ask(
-            lambda assessment, known=(defaults, findings): audit.audit(
-                assessment, quantities, *known, reps, streams, row_name
-            )
-        )  # type: ignore[misc]
+        report = fit._ask(partial(question, defaults, findings))
         if estimation is fit._estimation:
             break
     if len(quantities) < len(fit.params) and not of:
         report.limits.append(
-            f"Shown are the {len(quantities)} least regular of {len(fit.params):,} parameters; name others in check()."
+            f"Shown are the {len(quantities)} least regular of {len(fit.params):,} parameters; name others "
+            "in check()."
         )
     return Audit(fit._fitted.model.describe(), report)

@@ -55,9 +55,9 @@ def compare(*fits: Fit) -> Any:
     for model in with_rows[1:]:
         if not same_data(with_rows[0], model):
             raise DataError(
-                f"Likelihoods can be compared only on the same data, but these differ ({with_rows[0].n:,} and "
-                f"{model.n:,} observations). Check the response, weights and censoring, and drop rows with "
-                "missing values before fitting."
+                f"Likelihoods can be compared only on the same data, but these differ ({with_rows[0].n:,} "
+                f"and {model.n:,} observations). Check the response, weights and censoring, and drop rows "
+                "with missing values before fitting."
             )
     if 0 < len(with_rows) < len(fits):
         raise ModelError("A th.maximize fit does not show its data, so it cannot be compared with a th.fit.")

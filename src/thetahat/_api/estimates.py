@@ -95,7 +95,7 @@ class Estimate:
 
 
 class CountQuantile(Estimate):
-    """A discrete family's quantile. It moves in steps, so its interval comes from those of the tail's chance."""
+    """A discrete family's quantile. It moves in steps, so its interval comes from the tail chance's."""
 
     def __init__(
         self, fit: Fit, quantity: Quantity, chance: float, tail: Callable[[float], Estimate]

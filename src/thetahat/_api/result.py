@@ -60,7 +60,7 @@ class Fit:
         self._known_intervals: dict[tuple[Quantity, float, str], Interval] = {}
 
     def _ask(self, question: Callable[[Assessment], Answer]) -> Answer:
-        """The answer about the highest maximum. If the question turns up a higher one, the fit moves there."""
+        """The answer about the highest maximum. If the question turns up a higher one, move there."""
         while True:
             try:
                 with np.errstate(all="ignore"):
@@ -112,9 +112,8 @@ class Fit:
         solution, model = self._fitted.solution, self._fitted.model
         path = solution.paths[0, : solution.steps[0]] if len(solution.paths) else np.empty((0, 2))
         with np.errstate(all="ignore"):
-            values = (
-                model.parameters(path[:-1, :-2], np.zeros(len(path) - 1, int))[0] if len(path) > 1 else []
-            )
+            owners = np.zeros(len(path[:-1]), np.int64)
+            values = model.parameters(path[:-1, :-2], owners)[0] if len(owners) else path[:0]
         steps = [
             Step(dict(zip(self.params, row.tolist(), strict=True)), *rest[-2:].tolist())
             for row, rest in zip(values, path, strict=False)

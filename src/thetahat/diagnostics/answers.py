@@ -1,7 +1,7 @@
 """Intervals and tests by a method's name, `auto` among them. Either may raise `HigherMaximum`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -72,7 +72,10 @@ def calibration(assessment: Assessment, quantities: Sequence[Quantity], level: f
 
 def _calibration_note(quantity: Quantity, cutoffs: Cutoffs, at_edge: bool) -> str:
     if cutoffs.failed and not cutoffs.replicates:
-        return f"Most data simulated from the fit have no maximum, so the profile of {quantity.name} is not calibrated."
+        return (
+            f"Most data simulated from the fit have no maximum, so the profile of {quantity.name} is not "
+            "calibrated."
+        )
     if cutoffs.offsets[0] * cutoffs.offsets[1] > 0:
         side = "below" if cutoffs.offsets[0] > 0 else "above"
         return (
@@ -81,7 +84,10 @@ def _calibration_note(quantity: Quantity, cutoffs: Cutoffs, at_edge: bool) -> st
             + f"{side} the truth."
         )
     if cutoffs.failed > 0.01 * cutoffs.replicates:
-        return f"Up to {cutoffs.failed / cutoffs.replicates:.0%} of the simulated data sets had no maximum, and were left out."
+        return (
+            f"Up to {cutoffs.failed / cutoffs.replicates:.0%} of the simulated data sets had no maximum, "
+            "and were left out."
+        )
     return ""
 
 
@@ -93,7 +99,7 @@ def _calibrated(assessment: Assessment, quantities: Sequence[Quantity], level: f
         replace(
             interval,
             method="calibrated" if cutoffs.replicates or not cutoffs.failed else "profile",
-            note=_calibration_note(quantity, cutoffs, peak.curvature.at_edge[0, quantity.reads].any()),
+            note=_calibration_note(quantity, cutoffs, bool(peak.curvature.at_edge[0, quantity.reads].any())),
         )
         for interval, quantity, cutoffs in zip(
             _at_offsets(assessment, peak, quantities, offsets, level, "calibrated"),
@@ -201,7 +207,7 @@ def test(
     if not quantities:
         raise ModelError("Name the values to test, as in fit.test({'shape': 1}).")
     hypothesis = Hypothesis(assessment.estimation, quantities, values)
-    run = {
+    run: dict[str, Callable[[], Test]] = {
         "lr": hypothesis.likelihood_ratio,
         "wald": lambda: hypothesis.wald(assessment.estimation.covariance),
         "sandwich": lambda: hypothesis.wald(assessment.sandwich, "sandwich"),

@@ -111,7 +111,7 @@ class Assessment:
 
     @cached_property
     def misfits(self) -> dict[str, tuple[float, float]]:
-        """By parameter, where the identity clearly fails: the ratio, and the p-value allowing for the search."""
+        """Where the identity clearly fails: the ratio, and the p-value allowing for the search."""
         suspects = [item for item in self.parameters if item.name not in self.model.unidentified]
         if len(suspects) > _MOST_TESTED and self._identity_test:
             robust, assumed = (

@@ -29,8 +29,9 @@ def _near_boundary(assessment: Assessment) -> Iterator[Finding]:
         distance, end = min((abs(value - end), end) for end in (domain.low, domain.high))
         if distance < 2 * error:
             text = (
-                f"{name} = {value:.4g} is only {distance / error:.1f} standard errors from {end:g}, the end of its "
-                "range. Report its interval rather than the estimate plus or minus its standard error."
+                f"{name} = {value:.4g} is only {distance / error:.1f} standard errors from {end:g}, the end "
+                "of its range. Report its interval rather than the estimate plus or minus its standard "
+                "error."
             )
             yield Finding("boundary", name, text)
 
@@ -42,9 +43,9 @@ def _multimodal(assessment: Assessment) -> Iterator[Finding]:
         position = int(np.nan_to_num(abs(values - fitted.parameters) / fitted.curvature.se()[0]).argmax())
         name = fitted.model.names[position]
         text = (
-            f"The likelihood has another peak at {name} = {values[position]:.4g}, only {max(fall, 0):.2g} lower in "
-            f"log-likelihood than this one at {fitted.parameters[position]:.4g}. The data support both; "
-            f"look at fit[{name!r}].profile() before you report either."
+            f"The likelihood has another peak at {name} = {values[position]:.4g}, only {max(fall, 0):.2g} "
+            f"lower in log-likelihood than this one at {fitted.parameters[position]:.4g}. The data support "
+            f"both; look at fit[{name!r}].profile() before you report either."
         )
         yield Finding("multimodal", name, text)
 
@@ -77,8 +78,9 @@ def _low_information(assessment: Assessment) -> Iterator[Finding]:
         name = _least_determined(assessment)
         among = f" among {assessment.model.n:,g} rows" * (count < assessment.model.n)
         text = (
-            f"The fit rests on {count:g} {unit}{among}, for {size} parameter{'s' * (size > 1)}. That is too few for "
-            f"large-sample error bars, above all for {name}. Report the default intervals, or get more data."
+            f"The fit rests on {count:g} {unit}{among}, for {size} parameter{'s' * (size > 1)}. That is too "
+            f"few for large-sample error bars, above all for {name}. Report the default intervals, or get "
+            "more data."
         )
         yield Finding("low_information", name, text)
 
@@ -88,9 +90,9 @@ def _many_parameters(assessment: Assessment) -> Iterator[Finding]:
         name = assessment.others[0].name if assessment.others else _least_determined(assessment)
         n, size = assessment.model.n, assessment.size
         text = (
-            f"There are {size:,} parameters for {n:,g} observations, {n / size:.1f} each. The fit follows the noise, "
-            f"which biases {name} and makes standard errors too small. Report calibrated intervals, "
-            "use bias='firth', or fit fewer parameters."
+            f"There are {size:,} parameters for {n:,g} observations, {n / size:.1f} each. The fit follows "
+            f"the noise, which biases {name} and makes standard errors too small. Report calibrated "
+            "intervals, use bias='firth', or fit fewer parameters."
         )
         yield Finding("many_parameters", name, text)
 
@@ -100,9 +102,9 @@ def _misspecified(assessment: Assessment) -> Iterator[Finding]:
         chance = f"p = {pvalue:.1g}" if pvalue > 1e-6 else "p < 1e-06"
         text = (
             f"The data do not scatter as the model says: the standard error of {name} should be "
-            f"{math.sqrt(max(ratio, 0)):.2f} times the model's ({chance}). The sandwich interval mends that spread, "
-            "but the estimate aims at the model's closest match to the truth (the pseudo-true value). "
-            "Try another family or more covariates."
+            f"{math.sqrt(max(ratio, 0)):.2f} times the model's ({chance}). The sandwich interval mends that "
+            "spread, but the estimate aims at the model's closest match to the truth (the pseudo-true "
+            "value). Try another family or more covariates."
         )
         yield Finding("misspecified", name, text)
 
@@ -119,8 +121,8 @@ def flat_derivative(assessment: Assessment, quantity: Quantity) -> list[Finding]
     if not assessment.is_flat(quantity):
         return []
     text = (
-        f"{quantity.name} = {quantity.at(assessment.fitted.curvature.values)[0]:.4g} bends more than it slopes "
-        "within a standard error of the estimate, so the usual delta method fails. Its standard error "
-        "includes the second-order term; report the profile interval."
+        f"{quantity.name} = {quantity.at(assessment.fitted.curvature.values)[0]:.4g} bends more than it "
+        "slopes within a standard error of the estimate, so the usual delta method fails. Its standard "
+        "error includes the second-order term; report the profile interval."
     )
     return [Finding("flat_derivative", quantity.name, text)]

@@ -181,7 +181,9 @@ def bootstrap_interval(
     failed = int((~replicates.converged).sum())
     note = f"{replicates.plan.kind} bootstrap, {method}, {len(replicates.values):,} replicates"
     note += f", of which {failed:,} had no finite maximum" * bool(failed)
-    return Interval(*ends.tolist(), level, "bootstrap", standard_error(replicates, quantity), note + ".")  # type: ignore[call-arg, arg-type]
+    return Interval(
+        float(ends[0]), float(ends[1]), level, "bootstrap", standard_error(replicates, quantity), note + "."
+    )
 
 
 def standard_error(replicates: Replicates, quantity: Quantity) -> float:

@@ -71,7 +71,7 @@ class _Eliminated:
     def _evaluated(self, points: Floats, problems: Ints) -> tuple[Floats, Floats, Floats]:
         """The misses, and their first and second derivatives."""
         jets = [quantity.jets(self._model, points, self._owners[problems]) for quantity in self._quantities]
-        values, slopes = (np.stack([jet[order] for jet in jets], axis=1) for order in (0, 1))
+        values, slopes = np.stack([jet[0] for jet in jets], 1), np.stack([jet[1] for jet in jets], 1)
         flat = np.zeros((*points.shape, points.shape[1]))
         bends = np.stack([flat if jet[2] is None else jet[2] for jet in jets], axis=1)
         return values - self._targets[problems], slopes, bends
@@ -83,7 +83,10 @@ class _Eliminated:
             misses = points @ self._rows[0].T - self._targets[problems]
             points[:, pivots] -= _solve(self._rows[:, :, pivots], misses.T[None])[0].T
             return _OnConstraints(points, self._rows, None)
-        all_slopes, all_bends = np.empty((count, len(pivots), size)), np.empty((count, len(pivots), size, size))
+        all_slopes, all_bends = (
+            np.empty((count, len(pivots), size)),
+            np.empty((count, len(pivots), size, size)),
+        )
         pending, reach = np.arange(count), self._model.reach[0, pivots]
         moves, least = np.zeros((count, len(pivots))), np.full(count, np.inf)
         for _ in range(60):
@@ -91,16 +94,18 @@ class _Eliminated:
             step = -_solve(slopes[:, :, pivots], misses[:, :, None])[:, :, 0]
             turn = np.vecdot(bends[:, :, :, pivots], step[:, None, None])
             extra = -_solve(slopes[:, :, pivots], turn[:, :, pivots] @ step[:, :, None])[:, :, 0] / 2
-            gentle = (abs(extra) <= 0.5 * abs(step) + 1e-16 * self._lengths).all(axis=1)
-            here, miss = points[np.ix_(pending, pivots)], abs(misses).sum(axis=1)
-            done = gentle & (abs(step) + 1e4 * abs(extra) <= 1e-4 * self._lengths + 1e-15 * abs(here)).all(axis=1)
+            gentle = np.all(abs(extra) <= 0.5 * abs(step) + 1e-16 * self._lengths, axis=1)
+            here, miss = points[pending[:, None], pivots], abs(misses).sum(axis=1)
+            done = gentle & (abs(step) + 1e4 * abs(extra) <= 1e-4 * self._lengths + 1e-15 * abs(here)).all(
+                axis=1
+            )
             all_slopes[pending], all_bends[pending] = slopes + turn, bends
             step += np.where(gentle[:, None], extra, 0)
             closer = done | ((miss < least[pending]) & np.isfinite(step).all(axis=1))
             least[pending[closer]] = miss[closer]
             # A move that did not help is taken back by half.
             moves[pending] = np.where(closer[:, None], np.clip(step, -reach, reach), moves[pending] / 2)
-            points[np.ix_(pending, pivots)] = here + np.where(closer, 1, -1)[:, None] * moves[pending]
+            points[pending[:, None], pivots] = here + np.where(closer, 1, -1)[:, None] * moves[pending]
             hopeless = ~closer & ~(abs(moves[pending]) > 1e-6 * self._lengths).any(axis=1)
             points[pending[hopeless]] = np.nan
             if not len(pending := pending[~done & ~hopeless]):
@@ -129,7 +134,10 @@ class _Eliminated:
             return np.take(jet, kept, axis=1)
         gradient, hessian = jet[:, 1 : 1 + size], jet[:, 1 + size :].reshape(count, size, size)
         chain = np.zeros((len(slopes), size, len(free)))
-        chain[:, free], chain[:, pivots] = np.eye(len(free)), -_solve(slopes[:, :, pivots], slopes[:, :, free])
+        chain[:, free], chain[:, pivots] = (
+            np.eye(len(free)),
+            -_solve(slopes[:, :, pivots], slopes[:, :, free]),
+        )
         if met.bends is not None:
             multipliers = _solve(slopes[:, :, pivots].swapaxes(1, 2), gradient[:, pivots, None])
             hessian = hessian - (multipliers[..., None] * met.bends).sum(axis=1)
@@ -195,7 +203,7 @@ def maximum_given(
     result = Held(starts[:, 0].copy(), np.full(len(starts), -np.inf), np.zeros(len(starts), bool))
     pending = np.arange(len(starts))
     # One coordinate may not reach a value that another can: a ratio's denominator cannot make it 0.
-    for passed_over in range(max(1, min(2, np.count_nonzero(shares[0]))) if curved else 1):
+    for passed_over in range(max(1, min(2, int(np.count_nonzero(shares[0])))) if curved else 1):
         pivots = _pivots(shares, passed_over)
         objective = _Eliminated(model, quantities, targets[pending], owners[pending], pivots, lengths)
         held = _climbed(objective, starts[pending], owners[pending], model)

@@ -57,7 +57,7 @@ def delta(fitted: Fitted, quantity: Quantity) -> Delta:
     meaningless = np.zeros(len(points), bool)
     if not (fitted.is_regular and len(points) == 1):
         identified = ~np.isin(model.names, model.unidentified)
-        meaningless = fitted.curvature.meaningless[:, quantity.reads & identified].any(axis=1)
+        meaningless |= fitted.curvature.meaningless[:, quantity.reads & identified].any(axis=1)
     meaningless |= is_aliased(fitted, quantity)
     return Delta(*quantity.jets(model, points, np.arange(len(points))), meaningless)
 

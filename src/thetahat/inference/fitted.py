@@ -53,8 +53,8 @@ class Fitted:
     def rows_for(self, purpose: str) -> RowModel:
         if not has_rows(self.model):
             raise ModelError(
-                f"{purpose} needs the rows of the data, and a fit by th.maximize or on a Dask frame holds none. "
-                "Use the Wald or profile methods, or give th.fit a family and data in memory."
+                f"{purpose} needs the rows of the data, and a fit by th.maximize or on a Dask frame holds "
+                "none. Use the Wald or profile methods, or give th.fit a family and data in memory."
             )
         return self.model
 

@@ -94,7 +94,7 @@ class Hypothesis:
         return held.points[0], fall if fall > 1e-7 * bool(self.on_boundary) else 0.0
 
     def may_lose_parameters(self) -> bool:
-        """Whether the chi-bar law is in doubt: on several boundaries, or where other parameters then vanish."""
+        """Whether the chi-bar law is in doubt: on several boundaries, or where parameters vanish."""
         peak = self._estimation.peak("A test on a boundary", plain=True)
         size = len(peak.point)
         hessian = peak.model.objective.jets(self._restricted(peak)[0][None], FIRST)[0, 1 + size :]
@@ -176,7 +176,7 @@ def _far_tail(roots: Floats, observed: float) -> float:
     share, last = laws.mid_tail(roots, observed), roots.max()
     if observed <= last or last < 2:
         return share
-    return share * math.exp(-(observed - last) * (observed + last) / (2 * max(1, np.mean(roots**2))))
+    return share * math.exp(-(observed - last) * (observed + last) / (2 * max(1, float(np.mean(roots**2)))))
 
 
 def corrected_ratio(text: str, statistic: float, weights: Floats, denominator_df: float) -> Test:

@@ -70,7 +70,7 @@ def mid_quantiles(roots: Floats, levels: list[float]) -> Floats:
     distinct, counts = np.unique(roots.round(6), return_counts=True)
     shares, score = (counts.cumsum() - counts / 2 + 0.5) / (len(roots) + 1), NormalDist().inv_cdf
     beyond = [score(level) - score(np.clip(level, shares[0], shares[-1])) for level in levels]
-    return np.interp(levels, shares, distinct) + beyond  # type: ignore[no-any-return]
+    return np.interp(levels, shares, distinct) + beyond
 
 
 def mid_tail(values: Floats, observed: float) -> float:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thetahat.arrays import Floats, Ints
+from thetahat.arrays import Flags, Floats, Ints
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.marching import Ends, march
 from thetahat.inference.quantity import Quantity, stacked
@@ -20,15 +20,15 @@ _CLOSE = 2e-8  # a last step's squared length in standard errors, which is about
 _HESSIAN_CELLS = 2_000_000
 
 
-def _is_maximum(curvatures: Floats, slopes: Floats, errors: Floats, scales: Floats) -> Floats:
+def _is_maximum(curvatures: Floats, slopes: Floats, errors: Floats, scales: Floats) -> Flags:
     """Whether the curvature is positive along the constraint."""
     pinned = slopes * (100 / errors[:, None])
     scaled = (curvatures + pinned[:, :, None] * pinned[:, None]) * (scales[:, :, None] * scales[:, None])
-    return np.linalg.eigvalsh(scaled)[:, 0] > 0  # type: ignore[no-any-return]
+    return np.linalg.eigvalsh(scaled)[:, 0] > 0
 
 
 def _walk(fitted: Fitted, quantities: Sequence[Quantity], which: Ints, owners: Ints, offsets: Floats) -> Ends:
-    """Step to the farthest point of the local quadratic's level set until it stays put. NaN if it does not."""
+    """Step to the farthest point of the local quadratic's level set until it stays put, or give NaN."""
     model, solution = fitted.model, fitted.solution
     quantity_jets = stacked(quantities, which, model)
     tops, peaks, cov = solution.points[owners], solution.values[owners], solution.inverse[owners]
@@ -54,7 +54,7 @@ def _walk(fitted: Fitted, quantities: Sequence[Quantity], which: Ints, owners: I
             solved = np.linalg.solve(curvatures, pair)
         except np.linalg.LinAlgError:
             break
-        forms = np.vecdot(pair, solved, axis=1)
+        forms = (pair * solved).sum(axis=1)
         pulls = np.copysign(np.sqrt((2 * (jets[:, 0] - levels[active]) + forms[:, 0]) / forms[:, 1]), pulls)
         steps = solved[:, :, 0] + pulls[:, None] * solved[:, :, 1]
         lengths = np.vecdot(steps, (metric[active] @ steps[:, :, None])[:, :, 0])

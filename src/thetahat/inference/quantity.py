@@ -55,7 +55,9 @@ class Quantity:
         """Its values, on its own scale, at each row of parameters."""
         inputs = self._mixed(parameters)
         return (
-            inputs[:, 0] if self.graph is _ONLY_INPUT else evaluate([self.graph], self._inputs, inputs.T)[0]
+            inputs[:, 0]
+            if self.graph is _ONLY_INPUT
+            else evaluate([self.graph], self._inputs, [*inputs.T])[0]
         )
 
     def _differenced(self, inputs: Floats) -> Floats:
@@ -79,7 +81,7 @@ class Quantity:
         if self._jet is None:
             jets = self._differenced(inputs)
         else:
-            jets = np.transpose(evaluate(self._jet, self._inputs, inputs.T))
+            jets = np.transpose(evaluate(self._jet, self._inputs, [*inputs.T]))
         return jets[:, 0], jets[:, 1 : 1 + size], jets[:, 1 + size :].reshape(-1, size, size)
 
     def jets(self, model: Model, points: Floats, owners: Ints) -> QuantityJets:
@@ -169,5 +171,5 @@ def derived_quantity(
         if len(terms) == 1 and terms[0][0] == 1:
             domain, row = terms[0][1].domain, terms[0][1].row
         elif domain == real and all(item.domain == real and item.row is not None for _, item in terms):
-            row = sum(weight * item.row for weight, item in terms)
+            row = np.sum([weight * item.row for weight, item in terms], axis=0)
     return Quantity(name, domain, graph, mix, row, 1e-3 * np.sqrt(mix**2 @ sizes**2))

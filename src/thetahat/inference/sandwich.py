@@ -37,10 +37,12 @@ def _leverages(model: RowModel, rows: RowDerivatives) -> Floats:
     weighted = curvatures if model.weights is None else curvatures * model.weights[0]
     total = leading.total(weighted)
     inverse = invert(total)
-    spreads = leading.predictor_covariances(inverse if np.isfinite(inverse).all() else np.linalg.pinv(total))
-    return np.clip(
-        (spreads * (weighted if has_fractional_weights(model) else curvatures)).sum(axis=(0, 1)), 0, 1
-    )  # type: ignore[no-any-return]
+    if not np.isfinite(inverse).all():
+        inverse[:] = np.linalg.pinv(total)
+    shares = leading.predictor_covariances(inverse) * (
+        weighted if has_fractional_weights(model) else curvatures
+    )
+    return np.clip(shares.sum(axis=(0, 1)), 0, 1)  # type: ignore[no-any-return]
 
 
 def score_products(model: RowModel, point: Floats, kind: str = "HC0", clusters: Ints | None = None) -> Floats:
@@ -60,7 +62,7 @@ def score_products(model: RowModel, point: Floats, kind: str = "HC0", clusters: 
         # A frequency stands for that many rows; a sampling weight scales one row's score.
         return factor * rows.total(first[:, None] * (first * weights ** (1 + fractional)))
     sums = rows.by_group(first * weights, clusters)
-    return factor * sums.shape[1] / (sums.shape[1] - 1) * sums @ sums.T
+    return factor * sums.shape[1] / (sums.shape[1] - 1) * sums @ sums.T  # type: ignore[no-any-return]
 
 
 def sandwich(fitted: Fitted, kind: str, clusters: Ints | None = None) -> Covariance:

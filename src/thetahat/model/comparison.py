@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from thetahat.arrays import Floats
+from thetahat.arrays import Floats, Value
 from thetahat.calculus.program import FIRST
 from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, UPPER, WEIGHT
 from thetahat.model.rows import EXACT, FamilyModel
@@ -19,13 +19,13 @@ def same_data(first: FamilyModel, second: FamilyModel) -> bool:
 
     def table(model: FamilyModel) -> Floats:
         known = {**model.constants, **model.columns}
-        defaults = (model.y, model.y, 1.0, -np.inf, np.inf)
+        defaults: tuple[Value, ...] = (model.y, model.y, 1.0, -np.inf, np.inf)
         columns = np.vstack(
             np.broadcast_arrays(
                 *[known.get(name, usual) for name, usual in zip(_DATA, defaults, strict=True)]
             )
         )
-        return columns[:, np.lexsort(columns)]  # type: ignore[no-any-return]
+        return columns[:, np.lexsort(columns)]
 
     return first.y.shape == second.y.shape and np.array_equal(table(first), table(second))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -47,7 +48,7 @@ def _row_jets(model: FamilyModel, points: Floats, owners: Ints, steps: Floats | 
     first = [(up[j] - down[j]) / (2 * lengths[j]) for j in range(size)]
     bends = [up[j] + down[j] - 2 * centre for j in range(size)]
     second = {(j, j): bends[j] / lengths[j] ** 2 for j in range(size)}
-    for j, k in zip(*np.triu_indices(size, 1), strict=True):
+    for j, k in combinations(range(size), 2):
         both = values(axes[j] + axes[k]) + values(-axes[j] - axes[k]) - 2 * centre
         second[j, k] = second[k, j] = (both - bends[j] - bends[k]) / (2 * lengths[j] * lengths[k])
     return np.stack([centre, *first, *[second[j, k] for j in range(size) for k in range(size)]], axis=1)
@@ -84,7 +85,7 @@ def row_derivatives(model: FamilyModel, point: Floats) -> RowDerivatives:
 
 
 def _at_nodes(model: FamilyModel, point: Floats) -> Iterator[tuple[Ints, Floats, FamilyModel]]:
-    """Pieces of a model whose rows are quadrature nodes: each node's own row, its probability, and the model."""
+    """Pieces of a model whose rows are quadrature nodes: each node's row, its probability, the model."""
     shared = model.layout.is_plain and set(model.columns) <= {"y", WEIGHT.data}
     for span in slices(1 if shared else model.y.shape[1], _ROWS_AT_ONCE):
         part = model.take(np.arange(span.start, span.stop))
@@ -190,4 +191,4 @@ def _plain_information(model: FamilyModel, points: Floats, owners: Ints) -> Floa
     sums = [
         np.bincount(nodes.owner, a * b * nodes.probability, len(points)) for a in scores.T for b in scores.T
     ]
-    return np.transpose(sums).reshape(-1, size, size)
+    return np.array(sums, float).T.reshape(-1, size, size)

@@ -83,7 +83,7 @@ def spread_rows(model: RowModel, count: int) -> RowModel:
     steps = np.arange(count)
     places = (steps + steps * 0.6180339887 % 1) * (model.n / count)  # uneven, for data sorted in cycles
     if model.weights is not None:
-        places = np.searchsorted(model.weights[0].cumsum(), places, side="right")
+        places[:] = np.searchsorted(model.weights[0].cumsum(), places, side="right")
     columns = {name: column for name, column in model.columns.items() if name != WEIGHT.data}
     unweighted = model if model.weights is None else replace(model, columns=columns)
     return unweighted.take(np.minimum(places.astype(np.int64), model.rows - 1))

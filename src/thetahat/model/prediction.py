@@ -144,7 +144,7 @@ def tails(model: FamilyModel, points: Floats, owners: Ints) -> Floats:
     below = np.exp(family.compute(partial(family.log_tail, "below"), y, arguments))
     if family.support.discrete:
         below -= np.exp(family.compute(family.logpdf, y, arguments)) / 2
-    return np.clip([below, 1 - below], 1e-16, 1)
+    return np.array([below, 1 - below]).clip(1e-16, 1)
 
 
 def _arguments(

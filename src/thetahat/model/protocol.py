@@ -75,7 +75,7 @@ class RowDerivatives:
         )
 
     def total(self, by_row: Floats) -> Floats:
-        """The sum over rows of a symmetric (predictors, predictors, rows) array, as a matrix in coordinates."""
+        """The sum over rows of a symmetric (predictors, predictors, rows) array, in coordinates."""
         total = np.zeros((self.size, self.size))
         for span in slices(len(self.values), _ROWS_AT_ONCE):
             for j, k in combinations_with_replacement(range(len(self.designs)), 2):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from thetahat.arrays import Floats
+from thetahat.arrays import Flags, Floats
 from thetahat.calculus.program import FIRST
 from thetahat.errors import ModelError, unknown_name
 from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, UPPER, WEIGHT, kinds_of
@@ -53,10 +53,10 @@ def _draw(model: FamilyModel, point: Floats, generator: np.random.Generator, cou
     )
     levels = below + (up_to - below) * generator.random(shape)
     least = np.floor(low) + 1 if family.support.discrete else np.nextafter(low, np.inf)
-    return np.clip(family.quantiles(np.minimum(levels, 1 - 1e-16), arguments), least, high)  # type: ignore[no-any-return]
+    return np.clip(family.quantiles(np.minimum(levels, 1 - 1e-16), arguments), least, high)
 
 
-def _later_censoring(times: Floats, censored: Floats, generator: np.random.Generator, count: int) -> Floats:
+def _later_censoring(times: Floats, censored: Flags, generator: np.random.Generator, count: int) -> Floats:
     """Censoring times: a censored row's own, and for the others a later one from reverse Kaplan-Meier."""
     moments, counts = np.unique(times[censored], return_counts=True)
     # At a tie the failure comes first, so it is no longer at risk of being censored.

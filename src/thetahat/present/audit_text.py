@@ -30,7 +30,10 @@ def sections(record: Mapping[str, Any]) -> list[Section]:
     found = [(f"{percent} intervals", intervals)]
     if record["replicates"]:
         error = 100 * quantities[0]["coverage"]["error"]
-        heading = f"Coverage in {record['replicates']:,} data sets simulated from the fit (simulation error {error:.1f} points)"
+        heading = (
+            f"Coverage in {record['replicates']:,} data sets simulated from the fit (simulation error "
+            f"{error:.1f} points)"
+        )
         rows = [
             [item["name"], *[f"{item['coverage'][key]:.1%}" for key in ("wald", "profile", "default")]]
             for item in quantities
@@ -52,11 +55,13 @@ def statements(record: Mapping[str, Any]) -> list[str]:
     evidence, goodness, lines = record["evidence"], record["goodness"], []
     if math.isfinite(evidence["count"]):
         lines.append(
-            f"Information: {evidence['count']:,g} {evidence['unit']}; {record['per_parameter']:,.1f} observations for each parameter."
+            f"Information: {evidence['count']:,g} {evidence['unit']}; {record['per_parameter']:,.1f} "
+            "observations for each parameter."
         )
     if goodness:
         lines.append(
-            f"Goodness of fit: Anderson-Darling {goodness['statistic']:.3g}, p = {goodness['pvalue']:.2g} from {goodness['law']}."
+            f"Goodness of fit: Anderson-Darling {goodness['statistic']:.3g}, p = {goodness['pvalue']:.2g} "
+            f"from {goodness['law']}."
         )
     moves = [
         f"without {item['row']}, {item['parameter']} moves by {item['shift']:+.1f} standard errors"

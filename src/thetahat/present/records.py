@@ -36,7 +36,8 @@ def method_notes(estimation: Estimation) -> list[str]:
     covariance, estimator, notes = estimation.covariance, estimation.estimator, []
     if estimator.prior:
         notes.append(
-            f"Estimates are the posterior's mode under {estimator.prior}, and intervals are credible intervals."
+            f"Estimates are the posterior's mode under {estimator.prior}, and intervals are credible "
+            "intervals."
         )
     if estimator.bias:
         notes.append("Estimates are bias-reduced by Firth's method.")

@@ -26,7 +26,7 @@ class _AsJets:
         value = height + float((slope + base_slope) @ (point - base)) / 2
         if value >= height:
             self._best = value, point, slope
-        return self._magnification * np.concatenate([[value], slope, -matrix.ravel()])[None]
+        return self._magnification * np.concatenate([[value], slope, -matrix.ravel()])[None]  # type: ignore[no-any-return]
 
 
 def solve_equations(equations: Equations, start: Floats, reach: Floats) -> Solution:

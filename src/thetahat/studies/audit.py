@@ -199,15 +199,30 @@ def verdict(report: Report) -> str:
         ("multimodal", "a second peak supports other values of {}"),
     ):
         if code in by_code:
-            return f"Take care: {why.format(by_code[code].parameter)}. Report intervals, not estimates, and see the finding."
+            return (
+                f"Take care: {why.format(by_code[code].parameter)}. Report intervals, not estimates, and "
+                "see the finding."
+            )
     if short := _short(report, "default"):
-        return f"Take care: even the default interval of {short[0][1]} covers only {short[0][0]:.1%} in simulation. Treat it as too narrow."
+        return (
+            f"Take care: even the default interval of {short[0][1]} covers only {short[0][0]:.1%} in "
+            "simulation. Treat it as too narrow."
+        )
     if "misspecified" in by_code or (report.goodness and report.goodness.pvalue < _POOR_FIT):
-        return "The model does not describe these data. Its intervals are about its closest match to the truth, so look for a better model before you report them."
+        return (
+            "The model does not describe these data. Its intervals are about its closest match to the "
+            "truth, so look for a better model before you report them."
+        )
     if not report.replicates:
         return "Coverage was not checked by simulation. " + (
             "See the findings." if by_code else "Nothing else speaks against the default intervals."
         )
     if short := _short(report, "wald"):
-        return f"Report the default intervals: they hold their level, while Wald's covers only {short[0][0]:.1%} for {short[0][1]}."
-    return "The intervals can be trusted: they hold their level in simulation, and the data do not contradict the model."
+        return (
+            "Report the default intervals: they hold their level, while Wald's covers only "
+            f"{short[0][0]:.1%} for {short[0][1]}."
+        )
+    return (
+        "The intervals can be trusted: they hold their level in simulation, and the data do not contradict "
+        "the model."
+    )

@@ -39,7 +39,7 @@ def _chunk(
     generator: np.random.Generator,
     count: int,
 ) -> Floats:
-    """(quantities, 5, replicates): the estimate, its miss, its two standard errors, and the likelihood root."""
+    """(quantities, 5, replicates): the estimate, its miss, its two standard errors, and the root."""
     batch = model.simulate(moved_to(model, parameters)[0], generator, count)
     truth, owners = moved_to(batch, parameters), np.arange(count)
     fitted = Fitted.at(batch, refit(batch, truth))
