@@ -158,15 +158,9 @@ def information(model: FamilyModel, points: Floats, owners: Ints) -> Floats:
         and model.count > 1
         and not model.constants.keys() & {SEEN_ABOVE.data, SEEN_UP_TO.data}
     ):
-        return (
-            np.concatenate(
-                [
-                    _plain_information(model, points[part], owners[part])
-                    for part in slices(len(points), _ROWS_AT_ONCE)
-                ]
-            )
-            * totals[:, None, None]
-        )
+        parts = slices(len(points), _ROWS_AT_ONCE)
+        each = np.concatenate([_plain_information(model, points[part], owners[part]) for part in parts])
+        return each * totals[:, None, None]  # type: ignore[no-any-return]
     matrices = []
     for point, owner in zip(points, owners.tolist(), strict=True):
         one = model.select(slice(owner, owner + 1)) if model.count > 1 else model
