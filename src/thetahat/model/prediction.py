@@ -162,13 +162,8 @@ def _arguments(
     return arguments
 
 
-def predict(model: FamilyModel, parameters: Floats, new: Any, what: str) -> Floats:
-    """For each new row, or each fitted one: the mean, the median, or one of the family's parameters."""
-    family = model.family
-    if what not in ("mean", "median", *family.parameters):
-        raise ModelError(
-            unknown_name("prediction", what, dict.fromkeys(["mean", "median", *family.parameters]))
-        )
+def arguments_at(model: FamilyModel, parameters: Floats, new: Any) -> tuple[list[Floats], int]:
+    """The family's arguments at new rows, or at the fitted ones, and the number of rows."""
     if new is None:
         rows = model.arguments(model.working(parameters[None], FIRST), FIRST)[0]
         arguments, length = list(rows), model.y.shape[1]
@@ -184,6 +179,17 @@ def predict(model: FamilyModel, parameters: Floats, new: Any, what: str) -> Floa
             evaluate(graphs, [symbol(name) for name in inputs], list(inputs.values())),
             rows_.length,
         )
+    return arguments, length
+
+
+def predict(model: FamilyModel, parameters: Floats, new: Any, what: str) -> Floats:
+    """For each new row, or each fitted one: the mean, the median, or one of the family's parameters."""
+    family = model.family
+    if what not in ("mean", "median", *family.parameters):
+        raise ModelError(
+            unknown_name("prediction", what, dict.fromkeys(["mean", "median", *family.parameters]))
+        )
+    arguments, length = arguments_at(model, parameters, new)
     if what == "median":
         result = family.quantiles(0.5, arguments)
     elif what == "mean":

@@ -2,11 +2,9 @@
 
 import math
 import os
-import shutil
-import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from thetahat.arrays import Floats
 from thetahat.errors import DataError, ModelError
 from thetahat.tomography import checks
 from thetahat.tomography.checks import Array
+from thetahat.writing import replacing, writable
 
 _NIFTI = (".nii", ".nii.gz")
 _PANELS = 16
@@ -49,21 +48,14 @@ def check_output(path: str | os.PathLike[str]) -> Path:
         raise ModelError(f"Cannot tell the format of {path}. End its name in .nii, .nii.gz, .npy or .png.")
     if path.name.lower().endswith(_NIFTI):
         checks.optional("nibabel", "Writing NIfTI")
-    if path.exists() and not path.is_file():
-        raise OSError(f"Cannot write {path}: it is not a regular file.")
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
-    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        raise PermissionError(f"Cannot write {path}: permission denied.")
-    return path
+    return writable(path)
 
 
 def save_image(image: Array, affine: Floats | None, paths: Sequence[str | os.PathLike[str]]) -> None:
     targets = [check_output(path) for path in paths]
     with ExitStack() as drafts:
         for target in targets:
-            draft = drafts.enter_context(_replacing(target))
+            draft = drafts.enter_context(replacing(target))
             if draft.suffix == ".npy":
                 np.save(draft, image)
             elif image.ndim > 3:
@@ -71,18 +63,6 @@ def save_image(image: Array, affine: Floats | None, paths: Sequence[str | os.Pat
             else:
                 volume = image.reshape((1, 1, *image.shape)[-3:])
                 (_draw if draft.suffix == ".png" else _write_nifti)(volume, affine, draft)
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
-    """A draft that takes the target's place if all goes well."""
-    real = target.resolve()
-    with tempfile.TemporaryDirectory(dir=real.parent, prefix=".thetahat-") as folder:
-        draft = Path(folder, "draft" + target.name.lower()[-16:])
-        yield draft
-        if real.exists():
-            shutil.copymode(real, draft)
-        draft.replace(real)
 
 
 def _write_nifti(volume: Array, affine: Floats | None, path: Path) -> None:
