@@ -113,6 +113,11 @@ def problem(seed):
         limit = np.quantile(y, generator.uniform(0.3, 0.95)) if chance(0.5) else generator.permutation(y)
         data["event"], y, options["event"] = y <= limit, np.minimum(y, limit), "event"
         story.append("censored")
+    elif scaled and chance(0.15):
+        step = np.ptp(np.quantile(y, [0.1, 0.9])) * within(0.02, 0.5) or abs(y[0])
+        y = np.floor(y / step) * step
+        data["upper"], options["upper"] = y + step, "upper"
+        story.append("in intervals")
     return Problem(family, data | {"y": y}, formula, options, ", ".join([formula, f"n = {n}", *story]))
 
 

@@ -134,7 +134,9 @@ class Family:
             inside = log1m_exp(other(x, *args))
         else:
             inside = self.density.log_mass(*((-math.inf, x) if below else (x, math.inf)), *args)
-        before = x < support.low if support.closed and support.low > -math.inf else x <= support.low
+        # A density may be positive at its lower end, but only an atom puts probability there.
+        end_has_mass = (support.discrete or self.has_atom) and support.closed and support.low > -math.inf
+        before = x < support.low if end_has_mass else x <= support.low
         none, everything = (-math.inf, 0) if below else (0, -math.inf)
         return where(seam(before), none, where(seam(x >= support.high), everything, inside))
 

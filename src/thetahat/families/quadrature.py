@@ -48,6 +48,9 @@ class Panels:
         nodes, weights, _ = _lobatto()
         half = (self.stop - self.start)[:, None] / 2
         places = self._place(self.owner[:, None], self.start[:, None] + half * (nodes + 1))
+        # A panel may end on a kink, where a score has each side's value only just off it.
+        ends, inward = places[:, :: _ORDER - 1], places[:, 1 :: _ORDER - 3]
+        ends[:] = np.nextafter(ends + 1e-12 * (inward - ends), inward)
         return np.repeat(self.owner, _ORDER), places.ravel(), (self.values * weights * half).ravel()
 
     def invert(self, owner: Ints, levels: Floats) -> Floats:

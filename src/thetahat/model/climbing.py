@@ -8,6 +8,7 @@ from thetahat.solver import Solution, Status, follow_smoothing, follow_valleys, 
 
 _FEW_COORDINATES = 4  # with more, a corner seldom lies along an axis
 _LONG_WAY = 2.0  # units travelled that suggest a valley
+_STALLED_NEARBY = 6.0
 
 
 def values_around(objective: Objective, points: Floats, owners: Ints, moves: Floats) -> Floats:
@@ -53,6 +54,7 @@ def _keep_better(solution: Solution, index: Ints, other: Solution) -> None:
     better = other.settled & ~(other.values < solution.values[index] - 1e-6 * (1 + 1e-6 * abs(other.values)))
     better |= ~solution.settled[index] & (other.values > solution.values[index])
     other.starts = solution.starts[index]
+    other.status[other.status == Status.INFEASIBLE] = Status.STALLED  # it did not begin there
     solution.put(index[better], other.take(np.flatnonzero(better)))
 
 
@@ -123,6 +125,11 @@ class _Climb:
             stuck, leaders = solution.take(index[far]), travelled[far].argmax(axis=1)
             followed = follow_valleys(self.objective.jets, stuck, owners[far], reach[far], leaders)
             _keep_better(solution, index[far], followed)
+        if points.shape[1] <= _FEW_COORDINATES and not self.objective.numerical:
+            # A search that stalls close to home has often met a corner that the graph does not show,
+            # as where the end of a support crosses a censoring limit.
+            near = travelled.max(axis=1) <= _STALLED_NEARBY
+            self.hold(index[near & (solution.status[index] == Status.STALLED)], 3)
 
 
 def _from_corners(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> Solution:

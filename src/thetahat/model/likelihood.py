@@ -69,13 +69,18 @@ class Form:
     kinds: frozenset[Kind]
 
 
+def _log_less(whole: Node, part: Node) -> Node:
+    """log(exp(whole) - exp(part)). A part that lies outside the support has no derivatives to speak of."""
+    return where(seam(part == -math.inf), whole, whole + log1m_exp(part - whole))
+
+
 def _log_between(family: Family, low: Value, high: Value, arguments: Sequence[Node]) -> Node:
     """log P(low < X <= high), from whichever tail is smaller."""
     if family.logcdf is None and family.logsf is None:
         return family.density.log_mass(low, high, *arguments)
     below, above = family.log_tail("below", high, *arguments), family.log_tail("above", low, *arguments)
-    from_below = below + log1m_exp(family.log_tail("below", low, *arguments) - below)
-    from_above = above + log1m_exp(family.log_tail("above", high, *arguments) - above)
+    from_below = _log_less(below, family.log_tail("below", low, *arguments))
+    from_above = _log_less(above, family.log_tail("above", high, *arguments))
     return where(seam(below < above), from_below, from_above)
 
 
