@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from thetahat.arrays import Floats
+from thetahat.arrays import Floats, Ints
 from thetahat.calculus.program import FIRST
 from thetahat.inference.constraint import maximum_given
 from thetahat.inference.fitted import Fitted
@@ -19,9 +19,9 @@ from thetahat.resampling.chunks import Streams, in_chunks
 from thetahat.resampling.replicates import moved_to, refit
 from thetahat.solver import Solution, Status
 
-_ROUNDS = 3
-_STEADY = 0.06  # a change of cut-off that is within its simulation error
-_CHEAP = 400  # the cost of a pass below which twice the replicates go unnoticed
+_PILOTS, _PILOT_REPLICATES = 2, 500  # rough rounds that find where to simulate an end
+_STEADY = 0.2  # a change of cut-off that is within a pilot's simulation error
+_CHEAP = 120  # the cost of a pass below which twice the replicates go unnoticed
 
 
 @dataclass
@@ -38,20 +38,27 @@ def replicates_for(model: RowModel) -> int:
     return 4000 if pass_cost(model, simulated=True) <= _CHEAP else 2000
 
 
-def roots_at_truth(
-    model: RowModel, solution: Solution, truth: Floats, hypothesis: Sequence[Quantity], lengths: Floats
-) -> Floats:
-    """Each problem's likelihood root for the quantities' values at its true point.
+def refit_with_roots(
+    model: RowModel, truth: Floats, hypotheses: Sequence[Sequence[Quantity]], lengths: Floats
+) -> tuple[Solution, Floats]:
+    """Each problem's maximum, and its likelihood root for each hypothesis that holds at its true point.
 
-    For one quantity it has the sign of the estimate's error. It is NaN where either fit failed.
+    For one quantity the root has the sign of the estimate's error. It is NaN where either fit failed.
     """
     owners = np.arange(model.count)
-    targets = np.column_stack([quantity.jets(model, truth, owners)[0] for quantity in hypothesis])
-    held = maximum_given(model, hypothesis, targets, truth[:, None], owners, lengths)
-    roots = np.sqrt(2 * np.maximum(solution.values - held.values, 0))
-    if len(hypothesis) == 1:
-        roots = np.copysign(roots, hypothesis[0].jets(model, solution.points, owners)[0] - targets[:, 0])
-    return np.where(solution.settled & np.isfinite(roots), roots, np.nan)
+    targets = [np.column_stack([item.jets(model, truth, owners)[0] for item in each]) for each in hypotheses]
+    helds = [
+        maximum_given(model, each, values, truth[:, None], owners, lengths)
+        for each, values in zip(hypotheses, targets, strict=True)
+    ]
+    # A constrained maximum is most of the way up, and with many parameters it is where the top is concave.
+    solution = refit(model, np.where(helds[0].regular[:, None], helds[0].points, truth) if helds else truth)
+    roots = np.sqrt(2 * np.maximum([solution.values - held.values for held in helds], 0))
+    for row, each, values in zip(roots, hypotheses, targets, strict=True):
+        if len(each) == 1:
+            row[:] = np.copysign(row, each[0].jets(model, solution.points, owners)[0] - values[:, 0])
+        row[~(solution.settled & np.isfinite(row))] = np.nan
+    return solution, roots
 
 
 def _chunk_of_roots(
@@ -64,18 +71,17 @@ def _chunk_of_roots(
 ) -> Floats:
     replicates = model.simulate(point, generator, count)
     truth = moved_to(replicates, model.parameters(point[None], FIRST)[0][0])
-    solution = refit(replicates, truth)
-    roots = [roots_at_truth(replicates, solution, truth, each, lengths) for each in hypotheses]
+    solution, roots = refit_with_roots(replicates, truth, hypotheses, lengths)
     return np.array([*roots, solution.status == Status.FLAT])
 
 
 def simulated_roots(
-    fitted: Fitted, point: Floats, hypotheses: Sequence[Sequence[Quantity]], streams: Streams
+    fitted: Fitted, point: Floats, hypotheses: Sequence[Sequence[Quantity]], streams: Streams, count: int = 0
 ) -> tuple[Floats, int]:
     """The roots (hypotheses, replicates) in data simulated at the point, and how many fits ran to a limit."""
     model = fitted.rows_for("Simulation")
     task = partial(_chunk_of_roots, model, point, hypotheses, fitted.lengths)
-    table = np.hstack(in_chunks(task, replicates_for(model), model, streams))
+    table = np.hstack(in_chunks(task, count or replicates_for(model), model, streams))
     return table[:-1], int(table[-1].sum())
 
 
@@ -102,21 +108,31 @@ def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: S
     Near a boundary, and for sparse counts, the root's law at the estimate says little of its law there.
     """
     result = Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, 0)
-    moving, one_sided = np.arange(2), two_sided_quantile(max(2 * level - 1, 0))
-    for _ in range(_ROUNDS):
-        ends = profile_ends(fitted, [quantity], 0 * moving, 0 * moving, result.offsets[moving])
-        changes = np.zeros(len(moving))
-        for place in np.flatnonzero(np.isfinite(ends.values)).tolist():
-            side = moving[place]
-            [roots], _ = simulated_roots(fitted, ends.points[place], [[quantity]], streams)
-            found = _cutoffs(roots, level)
-            if fitted.curvature.at_limit[0, quantity.reads].any():
-                # Data that point past the limit must not shrink the interval to nothing.
-                found.offsets[side] = np.copysign(max(abs(found.offsets[side]), one_sided), side - 0.5)
-            changes[place] = found.offsets[side] - result.offsets[side]
-            result.offsets[side] = found.offsets[side]
-            result.replicates = max(result.replicates, found.replicates)
-            result.failed = max(result.failed, found.failed)
-        if not len(moving := moving[abs(changes) > _STEADY]):
-            break
+    # Data that point past a limit must not shrink the interval to nothing.
+    at_limit, one_sided = (
+        fitted.curvature.at_limit[0, quantity.reads].any(),
+        two_sided_quantile(max(2 * level - 1, 0)),
+    )
+
+    def update(sides: Ints, count: int) -> Floats:
+        before = result.offsets[sides]
+        ends = profile_ends(fitted, [quantity], 0 * sides, 0 * sides, before)
+        closed = np.isfinite(ends.values)
+        for side, point in zip(sides[closed], ends.points[closed], strict=True):
+            found = _cutoffs(simulated_roots(fitted, point, [[quantity]], streams, count)[0][0], level)
+            offset = found.offsets[side]
+            result.offsets[side] = (
+                np.copysign(max(abs(offset), one_sided), side - 0.5) if at_limit else offset
+            )
+            if not count:
+                result.replicates, result.failed = (
+                    max(result.replicates, found.replicates),
+                    max(result.failed, found.failed),
+                )
+        return abs(result.offsets[sides] - before)
+
+    moving = np.arange(2)
+    for _ in range(_PILOTS):
+        moving = moving[update(moving, _PILOT_REPLICATES) > _STEADY]
+    update(np.arange(2), 0)
     return result

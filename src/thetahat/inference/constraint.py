@@ -13,7 +13,7 @@ from thetahat.arrays import Flags, Floats, Ints
 from thetahat.inference.quantity import Quantity
 from thetahat.model.maximum import climb
 from thetahat.model.protocol import Model
-from thetahat.solver import Jets
+from thetahat.solver import Jets, Status
 
 
 @dataclass
@@ -23,6 +23,17 @@ class Held:
     points: Floats
     values: Floats
     settled: Flags
+    regular: Flags  # settled at a finite point
+
+    @classmethod
+    def not_found(cls, points: Floats) -> "Held":
+        return cls(points.copy(), np.full(len(points), -np.inf), *np.zeros((2, len(points)), bool))
+
+    def improve(self, index: Ints, other: "Held", eligible: Flags | bool = True) -> None:
+        """Take the other's members for those at the index, unless they are lower."""
+        better = eligible & (other.values > self.values[index] - 1e-6)
+        for name in ("points", "values", "settled", "regular"):
+            getattr(self, name)[index[better]] = getattr(other, name)[better]
 
 
 def _solve(matrices: Floats, right: Floats) -> Floats:
@@ -178,12 +189,13 @@ def _climbed(objective: _Eliminated, starts: Floats, owners: Ints, model: Model)
         values = np.where(np.isnan(values + points.sum(axis=1)), -np.inf, values).reshape(count, candidates)
         points = points.reshape(starts.shape)[problems, values.argmax(axis=1)]
         if not free:
-            return Held(points, values.max(axis=1), np.isfinite(values.max(axis=1)))
+            return Held(points, values.max(axis=1), *np.tile(np.isfinite(values.max(axis=1)), (2, 1)))
     objective.anchors = points.copy()
     solution = climb(objective, points[:, free], problems, model.reach[:, free])
     points = objective.whole(solution.points, problems).points
     found = ~np.isnan(solution.values + points.sum(axis=1))
-    return Held(points, np.where(found, solution.values, -np.inf), solution.settled & found)
+    regular = solution.status <= Status.CORNER
+    return Held(points, np.where(found, solution.values, -np.inf), solution.settled & found, regular & found)
 
 
 def maximum_given(
@@ -200,17 +212,14 @@ def maximum_given(
     """
     shares = np.array([item.jets(model, starts[:1, 0], owners[:1])[1][0] for item in quantities]) * lengths
     curved = any(quantity.row is None for quantity in quantities)
-    result = Held(starts[:, 0].copy(), np.full(len(starts), -np.inf), np.zeros(len(starts), bool))
+    result = Held.not_found(starts[:, 0])
     pending = np.arange(len(starts))
     # One coordinate may not reach a value that another can: a ratio's denominator cannot make it 0.
     for passed_over in range(max(1, min(2, int(np.count_nonzero(shares[0])))) if curved else 1):
         pivots = _pivots(shares, passed_over)
         objective = _Eliminated(model, quantities, targets[pending], owners[pending], pivots, lengths)
         held = _climbed(objective, starts[pending], owners[pending], model)
-        better = held.values > result.values[pending] - 1e-6
-        index = pending[better]
-        result.points[index], result.values[index] = held.points[better], held.values[better]
-        result.settled[index] = held.settled[better]
+        result.improve(pending, held)
         if not len(pending := pending[~result.settled[pending]]):
             break
     return result

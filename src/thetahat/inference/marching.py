@@ -61,7 +61,7 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
             step = min(step, share * (outer - inner))
         root, reached = yield centre + side * (inner + step), [point + step * trend, point]
         if np.isnan(root):
-            if levels and inner > level_until:
+            if levels and inner > max(level_until, unit):
                 break
             if step < tolerance:  # the edge of what the parameters allow
                 return centre + side * inner, point
@@ -134,7 +134,7 @@ def profile_at(fitted: Fitted, quantities: Sequence[Quantity], targets: Floats) 
         sides = np.array([outermost(fitted, quantities[0], 0, side)[0] for side in (-1, 1)])
         nudges = sides[(targets[:, 0] > centre).astype(int)]
     points = np.tile(fitted.point, (count, 1))
-    result = Held(points.copy(), np.full(count, -np.inf), np.zeros(count, bool))
+    result = Held.not_found(points)
     done, stride, pending = np.zeros(count), np.ones(count), np.arange(count)
     for _ in range(40):
         goal = np.minimum(done + stride, 1)[pending]
@@ -142,10 +142,7 @@ def profile_at(fitted: Fitted, quantities: Sequence[Quantity], targets: Floats) 
         starts = np.stack([here + nudges[pending], here + gap * trends[pending], here], axis=1)
         stage = targets[pending] - (1 - goal[:, None]) * (targets[pending] - centre)
         held = maximum_given(model, quantities, stage, starts, owners[pending], fitted.lengths)
-        arrived = (goal == 1) & (held.values > result.values[pending] - 1e-6)
-        index = pending[arrived]
-        result.points[index], result.values[index] = held.points[arrived], held.values[arrived]
-        result.settled[index] = held.settled[arrived]
+        result.improve(pending, held, goal == 1)
         moved = pending[held.settled]
         trends[moved] = ((held.points - here) / gap)[held.settled]
         points[moved], done[moved] = held.points[held.settled], goal[held.settled]

@@ -21,8 +21,8 @@ ACTIVE, OWNER, STATUS, STEPS = range(4)
 # A problem's vectors.
 POINT, SCALE, PIVOTS = range(3)
 # A problem's numbers. DECREMENT is g' H^-1 g, the squared distance to the maximum in standard errors.
-DECREMENT, RADIUS, LENGTH, PROMISED, SLOPE, WAS_NEWTON, BENDING, IDLE, STRETCH = range(9)
-NUMBERS = 9
+DECREMENT, RADIUS, LENGTH, PROMISED, SLOPE, WAS_NEWTON, BENDING, IDLE, STRETCH, STRIDE = range(10)
+NUMBERS = 10
 SCRATCH_MATRICES, SCRATCH_VECTORS = 3, 7
 
 CLOSE = 1e-7  # a decrement from which one more Newton step leaves only rounding error
@@ -64,7 +64,7 @@ def _damped_step(
     size = len(reach)
     radius = memo[RADIUS]
     for j in range(size):
-        metric[j] = max(scale[j], radius / reach[j]) if reach[j] else 1.0
+        metric[j] = max(scale[j], radius / (memo[STRIDE] * reach[j])) if reach[j] else 1.0
         step[j] = gradient[j] / metric[j]
     decompose(matrices[0], metric, values, matrices[1], matrices[2])
     project(matrices[1], step, pulls)
@@ -130,13 +130,13 @@ def _iterate(
     point, scale = state[POINT], state[SCALE]
     gradient, step, curvature = vectors[0], vectors[1], matrices[0]
     size = len(reach)
-    accepted = unpack(jet, reach, gradient, curvature)
+    accepted, went_well = unpack(jet, reach, gradient, curvature), False
     if first:
         copy(trial, point)
         copy(jet, best)
         if not accepted:
             return INFEASIBLE, False
-        memo[RADIUS], memo[STRETCH] = math.inf, 1.0
+        memo[RADIUS], memo[STRETCH], memo[STRIDE] = math.inf, 1.0, 1.0
     else:
         gain, slope = jet[0] - best[0], 0.0
         for j in range(size):
@@ -146,7 +146,7 @@ def _iterate(
         if not accepted or (gain < 0.25 * memo[PROMISED] and gain > 1e-6):
             memo[RADIUS] = (0.5 if accepted else 0.25) * memo[LENGTH]
         elif gain > 0.75 * memo[PROMISED]:
-            memo[RADIUS] = max(memo[RADIUS], 3 * memo[LENGTH])
+            memo[RADIUS], went_well = max(memo[RADIUS], 3 * memo[LENGTH]), True
         # On an exponential slope Newton's steps stay the same length, so lengthen them.
         steep = accepted and memo[WAS_NEWTON] and gain > 100 and slope > 0.3 ** memo[STRETCH] * memo[SLOPE]
         memo[STRETCH] = min(2 * memo[STRETCH], 16.0) if steep and gain > 0.3 * abs(best[0]) else 1.0
@@ -162,6 +162,11 @@ def _iterate(
 
     definite = invert(curvature, inverse, vectors[5])
     decrement = multiply(inverse, gradient, step) if definite else math.inf
+    # Steady progress toward a limit that is far off earns longer steps than the reach allows.
+    if not (went_well and decrement < memo[DECREMENT]):
+        memo[STRIDE] = 1.0
+    elif not memo[WAS_NEWTON]:
+        memo[STRIDE] = min(2 * memo[STRIDE], 1e6)
     if accepted:
         if definite and _newton_verdict(state, memo, matrices, vectors, decrement):
             for j in range(size):
@@ -180,7 +185,7 @@ def _iterate(
         if definite:
             step[j] *= memo[STRETCH]
             square += (step[j] * scale[j]) ** 2
-            within_reach = within_reach and abs(step[j]) <= reach[j]
+            within_reach = within_reach and abs(step[j]) <= memo[STRIDE] * reach[j]
     newton = within_reach and (square <= memo[RADIUS] ** 2 or (accepted and decrement < 1e-2))
     if not newton:
         limit = math.sqrt(square) if definite else max(1.0, 10 * math.sqrt(pull))

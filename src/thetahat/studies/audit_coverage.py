@@ -9,7 +9,7 @@ import numpy as np
 from thetahat.arrays import Floats
 from thetahat.diagnostics.assessment import AUDITING, CALIBRATING, Assessment
 from thetahat.diagnostics.choice import choose, doubts
-from thetahat.inference.calibration import cutoffs_at_fit, roots_at_truth
+from thetahat.inference.calibration import cutoffs_at_fit, refit_with_roots
 from thetahat.inference.delta import delta
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.laws import two_sided_quantile
@@ -17,7 +17,7 @@ from thetahat.inference.quantity import Quantity
 from thetahat.inference.sandwich import sandwich
 from thetahat.model.protocol import RowModel
 from thetahat.resampling.chunks import Streams, in_chunks
-from thetahat.resampling.replicates import moved_to, refit
+from thetahat.resampling.replicates import moved_to
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,16 @@ def _chunk(
     """(quantities, 5, replicates): the estimate, its miss, its two standard errors, and the root."""
     batch = model.simulate(moved_to(model, parameters)[0], generator, count)
     truth, owners = moved_to(batch, parameters), np.arange(count)
-    fitted = Fitted.at(batch, refit(batch, truth))
+    solution, roots = refit_with_roots(batch, truth, [[quantity] for quantity in quantities], lengths)
+    fitted = Fitted.at(batch, solution)
     robust = np.full_like(fitted.curvature.working_cov, np.nan)
     for index in owners[fitted.curvature.converged, None] if with_sandwich else ():
         robust[index] = sandwich(Fitted.at(batch.select(index), fitted.solution.take(index)), "HC3").working
     table = []
-    for quantity in quantities:
+    for quantity, root in zip(quantities, roots, strict=True):
         linear = delta(fitted, quantity)
         estimates = np.where(fitted.solution.settled, quantity.at(fitted.curvature.values), np.nan)
         miss = linear.centre - quantity.jets(batch, truth, owners)[0]
-        root = roots_at_truth(batch, fitted.solution, truth, [quantity], lengths)
         table.append(
             [estimates, miss, linear.error(fitted.curvature.working_cov), linear.error(robust), root]
         )
