@@ -16,7 +16,7 @@ from thetahat.solver import Status
 
 def posterior_mode(model: Model, prior: Any, jacobian: bool, given: Mapping[str, float]) -> Estimation:
     weighted = with_prior(model, prior, jacobian)
-    words, solution = cast(WithPrior, weighted).words, find_maximum(weighted, given)
+    words, solution = cast(WithPrior, weighted).prior.words, find_maximum(weighted, given)
     if solution.status[0] == Status.INFEASIBLE:
         if isinstance(model, FamilyModel):
             check_result(model, find_maximum(model, given))

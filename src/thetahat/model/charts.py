@@ -55,7 +55,9 @@ class Chart:
                     self.domains.setdefault(name, domain)
                     self._oldest_first.insert(0, values[name])
 
-    def _replaced(self, mapping: Callable[..., Mapping[str, object]], values: dict[str, Node]) -> dict[str, Node]:
+    def _replaced(
+        self, mapping: Callable[..., Mapping[str, object]], values: dict[str, Node]
+    ) -> dict[str, Node]:
         names = [name for name in inspect.signature(mapping).parameters if name in values]
 
         def old(*args: object) -> dict[str, object]:
@@ -86,7 +88,7 @@ class Chart:
         if not self._oldest_first or (named is not None and set(named) <= set(self._model.names)):
             return ZERO
         wanted = [self.graphs[name] for name in named or ()]
-        wanted = [node for node in wanted if node in self._inputs or node in self._oldest_first]
+        wanted = [node for node in wanted if node in {*self._inputs, *self._oldest_first}]
         generator = np.random.default_rng(0)
         probe = [self.domains[name].link.inverse(generator.uniform(0.1, 0.9)) for name in self._scalars]
         rows: list[list[Node]] = []

@@ -8,9 +8,22 @@ from thetahat.arrays import Floats, Ints
 from thetahat.errors import ModelError
 from thetahat.model.climbing import units
 from thetahat.model.likelihood import WEIGHT, Y
+from thetahat.model.measures import pass_cost
 from thetahat.model.penalised import SmoothPenalty
 from thetahat.model.prior_terms import Differenced
 from thetahat.model.rows import FamilyModel
+
+
+_ROUNDING = 1e-14  # in the eigenvalues of a matrix with a unit diagonal
+_NODES = 200  # about how many rows' work an expectation takes
+
+
+def _log_determinants(matrices: Floats) -> Floats:
+    """-inf where rounding is all that is left of one. Along an endless ridge that would add up to much."""
+    scales = np.sqrt(np.einsum("bii->bi", matrices))
+    scaled = np.nan_to_num(matrices / scales[:, None] / scales[..., None], posinf=0, neginf=0)
+    logs = (np.log(np.linalg.eigvalsh(scaled) - _ROUNDING) + 2 * np.log(scales)).sum(axis=1)
+    return np.where(logs < np.inf, logs, -np.inf)
 
 
 class _HalfLogInformation:
@@ -20,6 +33,7 @@ class _HalfLogInformation:
             # A batch of problems takes all its points in one quadrature; n is only a constant factor.
             self._expecting = replace(model, columns={Y.data: np.repeat(model.y[:, :1], 2, axis=0)})
         self._is_canonical = self._observed_is_expected()
+        self.cost = pass_cost(model) if self._is_canonical else _NODES * pass_cost(self._expecting)
 
     def _observed(self, points: Floats, owners: Ints) -> Floats:
         size = points.shape[1]
@@ -34,18 +48,20 @@ class _HalfLogInformation:
         expected = model.expected_information(points, owners)
         scales = np.sqrt(np.einsum("bii->bi", expected))
         gaps = abs(self._observed(points, owners) - expected)
-        return not model.objective.numerical and bool((gaps < 1e-8 * scales[:, None] * scales[..., None]).all())
+        return not model.objective.numerical and bool(
+            (gaps < 1e-8 * scales[:, None] * scales[..., None]).all()
+        )
 
     def __call__(self, points: Floats, owners: Ints) -> Floats:
         values, finite = np.full(len(points), -np.inf), np.isfinite(points).all(axis=1)
         if finite.any():
             information = self._observed if self._is_canonical else self._expecting.expected_information
-            sign, logarithm = np.linalg.slogdet(information(points[finite], owners[finite]))
-            values[finite] = np.where((sign > 0) & (logarithm < np.inf), logarithm / 2, -np.inf)
+            values[finite] = _log_determinants(information(points[finite], owners[finite])) / 2
         return values
 
 
-def jeffreys(model: FamilyModel) -> SmoothPenalty:
+def jeffreys(model: FamilyModel) -> tuple[SmoothPenalty, float]:
+    """The prior, and the work of one of its values in the units of `pass_cost`."""
     if model.is_censored:
         raise ModelError(
             "With censoring, Jeffreys' prior depends on how every row would have been censored, which the "
@@ -57,4 +73,4 @@ def jeffreys(model: FamilyModel) -> SmoothPenalty:
             "apart. Drop a term, or state a prior for each coefficient."
         )
     values = _HalfLogInformation(model)
-    return SmoothPenalty(values, Differenced(values, model))
+    return SmoothPenalty(values, Differenced(values, model)), values.cost

@@ -154,7 +154,9 @@ class GraphPenalty:
             slopes = [derivative(node, slot) for node in (kink, group.graph) for slot in group.slots]
             place, *rest = group.at([kink, *slopes], inputs)
             own, whole = np.linalg.norm(np.reshape(rest, (2, len(group.slots), *place.shape)), axis=1)
-            size = np.fmin(own / whole, abs(place) + own * np.linalg.norm(self._map[group.places], axis=(1, 2)))
+            size = np.fmin(
+                own / whole, abs(place) + own * np.linalg.norm(self._map[group.places], axis=(1, 2))
+            )
             sizes.append(np.where((size > 0) & (size < np.inf), size, 1))
         return sizes
 
@@ -162,7 +164,9 @@ class GraphPenalty:
         extras = []
         for group in self._groups:
             extra = np.full((1 + len(group.roughness.kinks), self._count, len(group.places)), width)
-            for row, size in zip(extra[1:], self._kink_sizes(group, self._inputs(points, owners)), strict=True):
+            for row, size in zip(
+                extra[1:], self._kink_sizes(group, self._inputs(points, owners)), strict=True
+            ):
                 row[owners] = width * size
             extras.append(extra)
 

@@ -1,7 +1,7 @@
 """A model with a prior: its maximum is the posterior's mode."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
@@ -33,28 +33,29 @@ def _with_aliased(design: Design) -> Design:
     return Design(design.names, matrix, forward, np.linalg.inv(forward))
 
 
-class WithPrior(Penalised):
-    """`words` describe the prior. `measure` are the terms that make it a density in working coordinates."""
+@dataclass(frozen=True)
+class Prior:
+    """`measure` are the terms of its density in working coordinates. `cost` is as for `pass_cost`."""
 
-    def __init__(
-        self,
-        model: Model,
-        penalties: Sequence[Penalty],
-        measure: Sequence[Penalty],
-        words: str,
-        medians: Mapping[str, float],
-    ) -> None:
+    words: str
+    measure: Sequence[Penalty]
+    medians: Mapping[str, float]
+    cost: float
+
+
+class WithPrior(Penalised):
+    def __init__(self, model: Model, penalties: Sequence[Penalty], prior: Prior) -> None:
         super().__init__(model, penalties)
-        self._penalties, self._measure, self.words, self._medians = penalties, measure, words, medians
+        self.prior = prior
 
     def in_coordinates(self) -> Model:
         """The model whose objective is the posterior's log-density in working coordinates."""
-        return cast(Model, WithPrior(self._model, self._measure, self._measure, self.words, self._medians))
+        return cast(Model, WithPrior(self._model, self.prior.measure, self.prior))
 
     def _at_medians(self, points: Floats, owners: Ints) -> Floats:
         parameters = self._model.parameters(points, owners)[0]
         for position, name in enumerate(self._model.names):
-            parameters[:, position] = self._medians.get(name, parameters[:, position])
+            parameters[:, position] = self.prior.medians.get(name, parameters[:, position])
         moved = self._model.working(parameters, owners)
         return np.where(np.isfinite(moved), moved, points)
 
@@ -83,9 +84,11 @@ class WithPrior(Penalised):
     def starts(self, given: Mapping[str, float]) -> Floats:
         """Where the data point, and where the prior does: in a conflict there may be a mode near each."""
         starts, owners = self._model.starts(given), np.arange(self._model.count)
-        if self._medians:
+        if self.prior.medians:
             starts = np.concatenate([starts, self._at_medians(starts[:, 0], owners)[:, None]], axis=1)
-        values = self.objective.values(starts.reshape(-1, starts.shape[2]), np.repeat(owners, starts.shape[1]))
+        values = self.objective.values(
+            starts.reshape(-1, starts.shape[2]), np.repeat(owners, starts.shape[1])
+        )
         if len(lost := np.flatnonzero(~np.isfinite(values).reshape(starts.shape[:2]).any(axis=1))):
             starts[lost, -1] = self._allowed(starts[lost, -1], lost)
         return starts
@@ -100,7 +103,7 @@ class WithPrior(Penalised):
 
 
 def with_prior(model: Model, prior: Any, jacobian: bool = True) -> Model:
-    """The model times the prior, for one problem or a batch. Its `words` describe the prior.
+    """The model times the prior, for one problem or a batch.
 
     Where a design is collinear the result has more coordinates than `model`.
     """
@@ -112,9 +115,10 @@ def with_prior(model: Model, prior: Any, jacobian: bool = True) -> Model:
     if form is not model and (statement.is_jeffreys or model.unidentified):
         cause = "Jeffreys' prior" if statement.is_jeffreys else "A prior on collinear columns"
         raise ModelError(f"{cause} needs the rows in memory. State another prior, or compute the frame.")
-    stretches, words = log_stretches(form), statement.words
+    stretches, words, cost = log_stretches(form), statement.words, 0.0
     if statement.is_jeffreys:
-        measure: list[Penalty] = [jeffreys(form)]
+        half_log_information, cost = jeffreys(form)
+        measure: list[Penalty] = [half_log_information]
         change = chart.log_jacobian(None) if not jacobian else None
         terms = [-term for term in stretches] + ([] if change is None else [-change])
         mode = [*measure, GraphPenalty(form, terms)]
@@ -126,4 +130,4 @@ def with_prior(model: Model, prior: Any, jacobian: bool = True) -> Model:
         mode = [GraphPenalty(form, [*statement.log_densities, *[change] * bool(jacobian)])]
     if not jacobian and change is not None and change.symbols:
         words += " (with no Jacobian)"
-    return cast(Model, WithPrior(model, mode, measure, words, statement.medians))
+    return cast(Model, WithPrior(model, mode, Prior(words, measure, statement.medians, cost)))
