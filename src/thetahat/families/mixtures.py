@@ -19,7 +19,7 @@ from thetahat.families.sample import Sample
 MAX_COMPONENTS = 10
 
 
-class _Mixture:
+class Mixture:
     def __init__(self, components: Sequence[Family]) -> None:
         self.components = components
         self.ends = [0, *accumulate(len(part.parameters) for part in components)]
@@ -164,7 +164,7 @@ def mixture_of(*components: Family) -> Family:
         for name, domain in part.parameters.items()
     }
     parameters |= {f"weight{k}": unit for k in range(1, len(components))}
-    blend = _Mixture(components)
+    blend = Mixture(components)
     if len(parameters) < blend.size:
         raise ModelError(
             "Two of the mixture's parameters would get the same name. Rename any that is called weight or "
