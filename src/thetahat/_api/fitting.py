@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from thetahat._api.calls import written_call
 from thetahat._api.grouping import clusters_of
 from thetahat._api.result import Fit
 from thetahat.errors import FitWarning, ModelError
@@ -118,6 +119,7 @@ def fit(
     seed
         For all that is later simulated from the fit.
     """
+    call = written_call(fit, locals())
     options = model_options(vary, link, fixed, start, weights, offset, trials, event, upper, truncated)
     options.censoring = censoring and scheme_named(censoring)
     given, estimator = options.start, _PLAIN
@@ -140,7 +142,7 @@ def fit(
             from thetahat.inference.modes import posterior_mode
 
             estimation = posterior_mode(model, prior, jacobian, given)
-        result = Fit(estimation, seed and checked_count("seed", seed, 0, 2**64), rows)
+        result = Fit(estimation, seed and checked_count("seed", seed, 0, 2**64), rows, call)
     return _warned(result)
 
 
@@ -157,5 +159,5 @@ def maximize(
     with np.errstate(all="ignore"):
         model = FunctionModel(loglik, given, by_name("domains", domains))
         solution = find_maximum(model, given)
-        result = Fit(Estimation(model, solution, _PLAIN), 0)
+        result = Fit(Estimation(model, solution, _PLAIN), 0, None, written_call(maximize, locals()))
     return _warned(result)

@@ -48,8 +48,8 @@ class Step(NamedTuple):
 class Fit:
     """A maximum of a likelihood, and all that follows from it. `print` it for a summary."""
 
-    def __init__(self, estimation: Estimation, seed: int, rows: Rows | None = None) -> None:
-        self._seed, self._rows = seed, rows
+    def __init__(self, estimation: Estimation, seed: int, rows: Rows | None = None, call: str = "") -> None:
+        self._seed, self._rows, self._call = seed, rows, call
         self._settle(estimation)
 
     def _settle(self, estimation: Estimation) -> None:

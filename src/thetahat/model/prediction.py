@@ -53,6 +53,13 @@ def _covariates(graph: Node) -> list[str]:
     return sorted(name.removeprefix(prefix) for name in graph.symbols if name.startswith(prefix))
 
 
+def covariates(model: FamilyModel) -> list[str]:
+    """The columns that the model's formulas and functions read."""
+    in_formulas = [name for terms in model.origin.terms.values() for name in terms.variables]
+    in_functions = [name for argument in model.layout.arguments for name in _covariates(argument)]
+    return list(dict.fromkeys(in_formulas + in_functions))
+
+
 class NewRows:
     """What a model needs from new data: each design's raw columns, and the other inputs by symbol."""
 

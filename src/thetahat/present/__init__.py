@@ -1,1 +1,1 @@
-"""Text from plain records."""
+"""Text, HTML and figures from plain records."""

@@ -1,0 +1,75 @@
+"""Panels of a likelihood's shape: profiles and regions."""
+
+import math
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from thetahat.arrays import Floats
+from thetahat.inference.curves import Profile, Region
+from thetahat.inference.intervals import Interval
+from thetahat.inference.laws import two_sided_quantile
+from thetahat.present.panels import (
+    APPROXIMATE,
+    OBSERVED,
+    Axis,
+    Contours,
+    Line,
+    Mark,
+    Panel,
+    Points,
+    Rule,
+    Scale,
+    percent,
+)
+
+_COARSE, _FINE = 20, 61
+
+
+def refined(values: Floats, *axes: int) -> Floats:
+    """A coarse grid's values on a fine one. Only large fits get coarse grids, and they are nearly quadratic."""
+    for axis in axes:
+        if (count := values.shape[axis]) < _COARSE:
+            fine, coarse = np.linspace(0, count - 1, _FINE), np.arange(count)
+            if np.isfinite(values).all():
+                values = CubicSpline(coarse, values, axis)(fine)
+            else:
+                values = np.take(values, fine.round().astype(int), axis)
+    return values
+
+
+def parameter_axis(name: str, values: Floats) -> Axis:
+    """Logarithmic where the values span orders of magnitude."""
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
+    scale: Scale = "log" if 0 < 30 * low < high else "linear"
+    return Axis(name, scale, (low, high) if low < high else (None, None))
+
+
+def profile_panel(profile: Profile, level: float, interval: Interval | None, of: str = "likelihood") -> Panel:
+    values, cutoff = refined(profile.values, 0), two_sided_quantile(level) ** 2
+    top, axis = max(9, 1.5 * cutoff), parameter_axis(profile.name, values)
+    marks: list[Mark] = [Line(values, np.minimum(refined(profile.deviance, 0), 100 * top), "profile")]
+    if np.isfinite(profile.parabola).any():
+        marks.append(Line(values, refined(profile.parabola, 0), "Wald", APPROXIMATE, dashed=True, width=1.4))
+    marks.append(Rule("y", cutoff, f"{percent(level)} cut-off"))
+    if interval and not math.isnan(interval.low):
+        ends = np.clip([*interval], np.nanmin(values), np.nanmax(values))
+        marks.append(Line(ends, [-0.05 * top] * 2, f"{interval.method} interval", OBSERVED, width=3))
+    fall = Axis(f"twice the fall in log-{of}", limits=(-0.1 * top, top))
+    return Panel(f"Profile of {profile.name}", axis, fall, marks)
+
+
+def region_panel(region: Region, centre: Floats, ellipse: Floats | None) -> Panel:
+    """`ellipse` is the Wald region's outline, as (2, points)."""
+    x, y = refined(region.x, 0), refined(region.y, 0)
+    inner = [level for level in (0.5, 0.8) if level < region.level - 0.04]
+    levels = {-2 * math.log1p(-level): percent(level) for level in (*inner, region.level)}
+    marks: list[Mark] = [Contours(x, y, refined(region.deviance, 0, 1), levels)]
+    if ellipse is not None:
+        label = f"{percent(region.level)} Wald"
+        marks.append(Line(ellipse[0], ellipse[1], label, APPROXIMATE, dashed=True, width=1.4))
+    marks.append(Points(centre[:1], centre[1:], "estimate"))
+    return Panel(
+        "Joint region", parameter_axis(region.names[0], x), parameter_axis(region.names[1], y), marks
+    )
