@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from thetahat.model.maximum import find_maximum
 from thetahat.model.refusals import check_user_density
 from thetahat.model.rows import FamilyModel
 from thetahat.model.spikes import spike_coordinate
-from thetahat.native.threads import slices, spread
+from thetahat.native.threads import slices
+from thetahat.resampling.executors import run_all
 from thetahat.solver import Solution, Status
 
 _OUTCOMES = np.array(
@@ -69,10 +71,10 @@ class Fits:
         return table.set_axis([name for name, _ in columns], axis=1)
 
 
-def _tasks(pieces: list[batches.Piece]) -> Iterator[tuple[Ints, FamilyModel, slice]]:
+def _parts(pieces: list[batches.Piece]) -> Iterator[batches.Piece]:
     for places, model in pieces:
         for part in slices(model.count, max(1, min(_CELLS_PER_TASK // model.y.shape[1], 4096))):
-            yield places[part], model, part
+            yield places[part], model.select(part)
 
 
 def _outcomes(model: FamilyModel, solution: Solution, curvature: Curvature) -> Ints:
@@ -86,27 +88,28 @@ def _outcomes(model: FamilyModel, solution: Solution, curvature: Curvature) -> I
     return outcomes
 
 
-def _fit_all(batch: batches.Batch, start: Mapping[str, float]) -> Fits:
+def _fit_part(start: Mapping[str, float], model: FamilyModel) -> tuple[Floats, Floats, Floats, Flags, Ints]:
+    solution = find_maximum(model, start)
+    curvature = examine(model, solution)
+    return (
+        np.where(solution.settled, curvature.values.T, np.nan),
+        curvature.se().T,
+        np.where(solution.settled, solution.values, np.nan),
+        curvature.converged,
+        _outcomes(model, solution, curvature),
+    )
+
+
+def _fit_all(batch: batches.Batch, start: Mapping[str, float], executor: Any) -> Fits:
     first, count = batch.pieces[0][1], len(batch.groups)
     params, se = np.full((2, len(first.names), count), np.nan)
     loglik, converged, outcomes = np.full(count, np.nan), np.zeros(count, bool), np.full(count, _BAD_DATA)
-
-    def run(task: tuple[Ints, FamilyModel, slice]) -> None:
-        places, model = task[0], task[1].select(task[2])
-        solution = find_maximum(model, start)
-        curvature = examine(model, solution)
-        params[:, places] = np.where(solution.settled, curvature.values.T, np.nan)
-        loglik[places] = np.where(solution.settled, solution.values, np.nan)
-        se[:, places], converged[places] = curvature.se().T, curvature.converged
-        outcomes[places] = _outcomes(model, solution, curvature)
-
     check_user_density(first, start)
-    tasks = list(_tasks(batch.pieces))
-    if first.likelihood.runs_in_threads(len(tasks) * _CELLS_PER_TASK):
-        spread(run, tasks)
-    else:
-        for task in tasks:
-            run(task)
+    places, parts = zip(*_parts(batch.pieces), strict=True)
+    in_threads = executor is None and first.likelihood.runs_in_threads(len(parts) * _CELLS_PER_TASK)
+    found = run_all(partial(_fit_part, start), parts, executor, in_threads, "Fitting")
+    for at, results in zip(places, found, strict=True):
+        params[:, at], se[:, at], loglik[at], converged[at], outcomes[at] = results
     by_name = (dict(zip(first.names, table, strict=True)) for table in (params, se))
     return Fits(batch.groups, next(by_name), next(by_name), loglik, converged, batch.sizes, outcomes)
 
@@ -127,11 +130,13 @@ def fit_many(
     event: Any = None,
     upper: Any = None,
     truncated: tuple[Any, Any] | None = None,
+    executor: Any = None,
 ) -> Fits:
     """Fit each row of a 2-D array, or each group of a data frame, as one batch.
 
     `by` is a column, a list of columns or an array of labels. The other keywords are those of `fit`.
-    A fit that fails has its own status and NaN for its estimates, and spoils no other.
+    A fit that fails has its own status and NaN for its estimates, and spoils no other. `executor` is a
+    `concurrent.futures.Executor` or a Dask client, to share out the fits.
     """
     options = model_options(vary, link, fixed, start, weights, offset, trials, event, upper, truncated)
     if by is None and formula is not None:
@@ -141,7 +146,7 @@ def fit_many(
             batch = batches.from_array(resolve(family), data, options)
         else:
             batch = batches.from_groups(resolve(family), data, formula, by, options)
-        result = _fit_all(batch, options.start)
+        result = _fit_all(batch, options.start, executor)
     if failures := int((result._outcomes >= _UNBOUNDED).sum()):
         message = f"{failures:,} of {len(result):,} fits failed; see .status. {batch.first_fault}".strip()
         warnings.warn(message, FitWarning, stacklevel=2)

@@ -1,14 +1,16 @@
 """Replicates in chunks, each with its own random stream, so that results do not depend on who runs them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from thetahat.errors import ModelError
 from thetahat.model.protocol import RowModel
-from thetahat.native.threads import slices, spread
+from thetahat.native.threads import slices
+from thetahat.resampling.executors import run_all
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -41,16 +43,22 @@ def checked_count(what: str, count: object, least: int = 1, most: int = MAX_REPL
     return int(count)
 
 
+def chunk_sizes(count: int, model: RowModel) -> list[int]:
+    size = int(np.clip(_CELLS // (model.n + model.reach.size**2), 1, _MOST_PROBLEMS))
+    return [part.stop - part.start for part in slices(count, size)]
+
+
+def _chunk(
+    task: Callable[[np.random.Generator, int], Result], streams: Streams, chunk: tuple[int, int]
+) -> Result:
+    return task(streams.generator(chunk[0]), chunk[1])
+
+
 def in_chunks(
     task: Callable[[np.random.Generator, int], Result], count: int, model: RowModel, streams: Streams
 ) -> list[Result]:
     """task(generator, size) for chunks that add up to `count` replicates of the model, in order."""
-    size = int(np.clip(_CELLS // (model.n + model.reach.size**2), 1, _MOST_PROBLEMS))
-    sizes = [part.stop - part.start for part in slices(count, size)]
-
-    def run(chunk: int) -> Result:
-        return task(streams.generator(chunk), sizes[chunk])
-
+    work = partial(_chunk, task, replace(streams, executor=None))
+    chunks = list(enumerate(chunk_sizes(count, model)))
     # A user's untraced function need not be safe in threads.
-    chunks = range(len(sizes))
-    return list(map(run, chunks)) if model.objective.numerical else spread(run, chunks)
+    return run_all(work, chunks, streams.executor, not model.objective.numerical, "Simulating")
