@@ -84,7 +84,7 @@ def row_derivatives(model: FamilyModel, point: Floats) -> RowDerivatives:
     return _as_rows(model, _row_jets(model, point[None], FIRST)[0])
 
 
-def _at_nodes(model: FamilyModel, point: Floats) -> Iterator[tuple[Ints, Floats, FamilyModel]]:
+def node_pieces(model: FamilyModel, point: Floats) -> Iterator[tuple[Ints, Floats, FamilyModel]]:
     """Pieces of a model whose rows are quadrature nodes: each node's row, its probability, the model."""
     shared = model.layout.is_plain and set(model.columns) <= {"y", WEIGHT.data}
     for span in slices(1 if shared else model.y.shape[1], _ROWS_AT_ONCE):
@@ -137,7 +137,7 @@ def expected_rows(model: FamilyModel, point: Floats, function: Callable[[Floats,
             total += apply(jets.swapaxes(0, 1)).sum(axis=-2)
         return total / count  # type: ignore[return-value]
     pieces = []
-    for rows, probability, at_nodes in _at_nodes(model, point):
+    for rows, probability, at_nodes in node_pieces(model, point):
         terms = apply(_row_jets(at_nodes, point[None], FIRST)[0]) * probability
         sums = [np.bincount(rows - rows.min(), term) for term in terms.reshape(-1, len(rows))]
         pieces.append(np.reshape(sums, (*terms.shape[:-1], -1)))
