@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from thetahat._api.fitting import fit, maximize
     from thetahat._api.resampled import Bootstrap
     from thetahat._api.result import Fit
+    from thetahat._api.simulating import simulate
+    from thetahat._api.study import Study
+    from thetahat._api.theory import cramer_rao, information, moments, pseudo_true, shrink
     from thetahat.diagnostics.maxima import Finding
     from thetahat.families import Distribution, Family
     from thetahat.families.domains import between, counts, nonnegative, positive, real, unit
@@ -28,9 +31,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "Audit", "Bootstrap", "DataError", "Distribution", "Estimate", "Family", "Finding", "Fit", "FitWarning", "Fits",
-    "Interval", "ModelError", "Test", "between", "compare", "counts", "families", "family", "fit", "fit_many",
-    "maximize", "mixture", "nonnegative", "positive", "rank", "real", "shifted", "tomography", "unit",
+    "Audit", "Bootstrap", "DataError", "Distribution", "Estimate", "Family", "Finding", "Fit", "FitWarning",
+    "Fits", "Interval", "ModelError", "Study", "Test", "between", "compare", "counts", "cramer_rao",
+    "families", "family", "fit", "fit_many", "information", "maximize", "mixture", "moments", "nonnegative",
+    "positive", "pseudo_true", "rank", "real", "shifted", "shrink", "simulate", "tomography", "unit",
     "zero_inflated",
 ]  # fmt: skip
 
@@ -42,6 +46,9 @@ _HOMES = {
     "_api.estimates": ("Estimate",),
     "_api.resampled": ("Bootstrap",),
     "_api.result": ("Fit",),
+    "_api.simulating": ("simulate",),
+    "_api.study": ("Study",),
+    "_api.theory": ("cramer_rao", "information", "moments", "pseudo_true", "shrink"),
     "diagnostics.maxima": ("Finding",),
     "inference.hypotheses": ("Test",),
     "inference.intervals": ("Interval",),

@@ -1,0 +1,134 @@
+"""A study's replicates: draw, estimate, and make each kind of interval."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from thetahat.arrays import Floats, Ints
+from thetahat.diagnostics import answers
+from thetahat.diagnostics.assessment import Assessment
+from thetahat.inference.delta import delta
+from thetahat.inference.estimation import Estimation, Estimator
+from thetahat.inference.fitted import Fitted, HigherMaximum
+from thetahat.inference.laws import two_sided_quantile
+from thetahat.inference.profile import profile_ends
+from thetahat.inference.quantity import Quantity
+from thetahat.model.maximum import find_maximum
+from thetahat.model.rows import FamilyModel
+from thetahat.native.threads import slices
+from thetahat.resampling.chunks import Streams, chunk_sizes
+from thetahat.resampling.executors import run_all
+from thetahat.solver import Solution
+from thetahat.studies import estimators
+from thetahat.studies.population import Population, resized
+
+_SIMULATING = {"auto", "calibrated", "bootstrap"}
+_SLOW_PIECE = 10  # replicates
+
+
+@dataclass(frozen=True)
+class Plan:
+    population: Population
+    model: FamilyModel  # on the population's rows
+    quantities: Sequence[Quantity]
+    rules: Mapping[str, estimators.Rule]
+    methods: Sequence[str]
+    level: float
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether a replicate takes milliseconds, not microseconds."""
+        return bool(_SIMULATING & set(self.methods)) or estimators.firth in self.rules.values()
+
+
+class _Piece(NamedTuple):
+    """Some replicates of a chunk. Samples belong to the chunk, so they do not depend on what is done to them."""
+
+    n: int
+    chunk: int
+    count: int
+    part: slice
+
+
+def _wald(fitted: Fitted, quantities: Sequence[Quantity], depth: float) -> Floats:
+    linear = [delta(fitted, quantity) for quantity in quantities]
+    sides = np.array([[-depth], [depth]])
+    return np.array([item.centre + sides * item.error(fitted.curvature.working_cov) for item in linear])
+
+
+def _profile(fitted: Fitted, quantities: Sequence[Quantity], depth: float) -> Floats:
+    shape = (len(quantities), 2, fitted.model.count)
+    which, side, owners = np.indices(shape).reshape(3, -1)
+    return profile_ends(fitted, quantities, which, owners, depth * (2.0 * side - 1)).values.reshape(shape)
+
+
+def _as_for_one_fit(
+    model: FamilyModel, solution: Solution, plan: Plan, method: str, streams: Streams
+) -> Floats:
+    while True:
+        assessment = Assessment(Estimation(model, solution, Estimator()), streams)
+        try:
+            return np.array(
+                [[*each] for each in answers.intervals(assessment, plan.quantities, plan.level, method)]
+            )
+        except HigherMaximum as higher:
+            solution = find_maximum(model, {}, higher.point[None])
+
+
+def _ends(
+    model: FamilyModel, fitted: Fitted, plan: Plan, method: str, streams: Streams, numbers: Ints
+) -> Floats:
+    """(quantities, 2, replicates)"""
+    if together := {"wald": _wald, "profile": _profile}.get(method):
+        linked = together(fitted, plan.quantities, two_sided_quantile(plan.level))
+        return np.array(
+            [item.domain.link.inverse(ends) for item, ends in zip(plan.quantities, linked, strict=True)]
+        )
+    found = [
+        _as_for_one_fit(
+            model.select(index), fitted.solution.take(index), plan, method, streams.for_purpose(number)
+        )
+        for index, number in zip(np.arange(model.count)[:, None], numbers.tolist(), strict=True)
+    ]
+    return np.stack(found, axis=-1)
+
+
+def _run_piece(plan: Plan, streams: Streams, piece: _Piece) -> tuple[Floats, Floats]:
+    streams = streams.for_purpose(piece.n)
+    generator, numbers = streams.generator(piece.chunk), np.arange(piece.count)[piece.part]
+    model = plan.population.resized(piece.n).draw(resized(plan.model, piece.n), generator, piece.count)
+    if len(numbers) < piece.count:
+        model = model.select(piece.part)
+    # From the family's own starts, as a user would: a start at the truth would flatter the estimator.
+    fitted = Fitted.at(model, find_maximum(model, model.origin.start))
+    estimates = np.array([rule(model, fitted, plan.quantities).T for rule in plan.rules.values()])
+    ends = [
+        _ends(model, fitted, plan, method, streams.for_purpose(piece.chunk), numbers)
+        for method in plan.methods
+    ]
+    return (
+        np.where(np.isfinite(estimates), estimates, np.nan),
+        np.reshape(ends, (len(ends), len(plan.quantities), 2, model.count)),
+    )
+
+
+def run(plan: Plan, sizes: Sequence[int], count: int, streams: Streams) -> tuple[Floats, Floats]:
+    """Estimates (rules, quantities, sizes, replicates) and ends (methods, quantities, 2, sizes, replicates)."""
+    pieces = [
+        _Piece(n, chunk, size, part)
+        for n in sizes
+        for chunk, size in enumerate(chunk_sizes(count, resized(plan.model, n)))
+        for part in slices(size, _SLOW_PIECE if plan.is_slow else size)
+    ]
+    # Users' own functions need not be safe in threads.
+    users = any(isinstance(rule, estimators.Statistic) for rule in plan.rules.values())
+    in_threads = not (users or plan.model.objective.numerical or plan.population.model.objective.numerical)
+    work = partial(_run_piece, plan, replace(streams, executor=None))
+    found = run_all(work, pieces, streams.executor, in_threads, "Simulating")
+    estimates, ends = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
+    return estimates.reshape(*estimates.shape[:-1], len(sizes), count), ends.reshape(
+        *ends.shape[:-1], len(sizes), count
+    )
