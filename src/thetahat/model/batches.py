@@ -74,7 +74,8 @@ def _grouped(
 
 
 def from_groups(family: Family, data: Any, formula: str | None, by: Any, options: Options) -> Batch:
-    codes, groups = Table(data if is_table(data) else {}).groups(by)
+    table = data if isinstance(data, Table) else Table(data if is_table(data) else {})
+    codes, groups = table.groups(by)
     if not len(groups):
         raise DataError("There are no groups to fit: every label in by= is missing.")
     return _grouped(family, data, formula, options, groups, codes)
