@@ -1,35 +1,57 @@
-"""The `thetahat` command: files in, results out."""
+"""The `thetahat` command: files in, results out. Nothing heavy is imported until a command runs."""
 
-import json
 import sys
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-import thetahat as th
+import thetahat
+from thetahat.cli import console
+from thetahat.cli.catalogue import families
+from thetahat.cli.fit_command import fit
+from thetahat.cli.rank_command import rank
 from thetahat.cli.reconstruct import reconstruct
+from thetahat.cli.simulate_command import simulate
 
-app = typer.Typer(add_completion=False, no_args_is_help=True)
-app.command()(reconstruct)
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+for command in (fit, rank, simulate, reconstruct, families):
+    app.command()(command)
 
 
-@app.command()
-def fit(
-    file: Path,
-    formula: str,
-    family: Annotated[str, typer.Option()],
-    as_json: Annotated[bool, typer.Option("--json")] = False,
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"thetahat {thetahat.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
 ) -> None:
-    """Fit a family to a column or a formula."""
-    import pandas
+    """Maximum likelihood whose error bars can be trusted.
 
-    result = th.fit(family, pandas.read_csv(file), formula)
-    print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result)
+    Examples:
+
+    thetahat rank floods.xlsx level
+
+    thetahat fit floods.xlsx level --family gev --quantile 0.99 --report floods.html
+
+    thetahat fit lung.csv "time ~ age + sex" --family weibull --event death
+
+    thetahat simulate "gamma(shape=2, scale=3)" --n 8
+    """
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line, and return its exit status."""
+    return console.status_of(
+        lambda: app([*arguments] or ["--help"], prog_name="thetahat", standalone_mode=False)
+    )
 
 
 def main() -> None:
-    try:
-        app()
-    except (th.DataError, th.ModelError, OSError) as error:
-        sys.exit(f"thetahat: {error}")
+    console.prepare_streams()
+    sys.exit(run(sys.argv[1:]))

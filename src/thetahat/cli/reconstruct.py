@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from thetahat.cli.outputs import spare_inputs
 from thetahat.errors import ModelError
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ def reconstruct(
     scan = tomography.read(
         file, window=window, zero_angle=zero_angle, arc=arc, pixel_mm=pixel_mm, data_file=data_file
     )
-    _spare_inputs(output, [file, data_file, mask, attenuation, background, normalisation, *(region or [])])
+    spare_inputs(output, [file, data_file, mask, attenuation, background, normalisation, *(region or [])])
     for line in [f"note: {note}" for note in scan.notes] if quiet else [scan]:
         print(line, file=sys.stderr)
     overrides = {"radius_mm": radius_mm, "offset_mm": offset_mm}
@@ -121,14 +122,6 @@ def reconstruct(
     print(result)
     for name, total in totals.items():
         print(f"{name}: {total}")
-
-
-def _spare_inputs(outputs: list[Path], inputs: list[Path | None]) -> None:
-    for target in outputs:
-        if target.exists() and any(
-            source and source.exists() and target.samefile(source) for source in inputs
-        ):
-            raise ModelError(f"{target} is one of the inputs. Give the output another name.")
 
 
 def _regions(scan: "Projections", paths: list[Path]) -> dict[str, Any]:
