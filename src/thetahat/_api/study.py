@@ -19,6 +19,9 @@ from thetahat.studies.estimators import Statistic
 from thetahat.studies.standards import Standard
 from thetahat.studies.trials import Plan
 
+_SPELLINGS = {"standardized": "standardised", "q-q": "qq", "hist": "histogram"}
+_MOST_PLOTTED = 6  # parameters
+
 
 class Draws(Mapping[Any, Floats]):
     """Arrays by (name, label). A name alone takes the first label, and a label alone its only name."""
@@ -122,13 +125,7 @@ class Study:
         """Plain JSON values, with a list of rows for each of "estimators", "intervals" and "rates"."""
         return strict(self._record())  # type: ignore[no-any-return]
 
-    def table(self) -> Any:
-        """A pandas frame, indexed by parameter, then by estimator and by n where there are several.
-
-        A measure's simulation error is in the column after it. Intervals are in the rows of "mle".
-        """
-        import pandas
-
+    def _joined(self) -> list[dict[str, Any]]:
         rows = {
             (row["parameter"], row["estimator"], row["n"]): dict(row) for row in self._scores["estimators"]
         }
@@ -142,33 +139,54 @@ class Study:
         for row in self._scores["rates"]:
             for n in self._sizes:
                 rows[row["parameter"], row["estimator"], n] |= row
-        table = pandas.DataFrame(list(rows.values()))
+        return list(rows.values())
+
+    def table(self) -> Any:
+        """A pandas frame, indexed by parameter, then by estimator and by n where there are several.
+
+        A measure's simulation error is in the column after it. Intervals are in the rows of "mle".
+        """
+        import pandas
+
+        table = pandas.DataFrame(self._joined())
         return table.set_index(
             ["parameter", *[key for key in ("estimator", "n") if table[key].nunique() > 1]]
         )
 
     def plot(self, kind: str | None = None, parameter: str | None = None, *, ax: Any = None) -> Any:
-        """A Matplotlib figure: an overview, or one kind of plot, which may be drawn on `ax`.
+        """A Matplotlib figure: an overview, or one kind of plot, with a panel for each parameter.
 
-        The kinds are "histogram", "ecdf", "standardised", "qq" and, over several n, "error".
+        The kinds are "histogram", "ecdf", "standardised", "qq" and, over several n, "error". `ax` is one
+        or several axes, which take the first panels.
         """
-        from thetahat.present import study_plots
+        from thetahat.present import figures, study_panels
 
         if parameter is not None and parameter not in self.truth:
             raise ModelError(unknown_name("parameter", parameter, self.truth))
-        kinds = ["histogram", "qq", *["error"] * (len(self._sizes) > 1)]
+        kinds = [
+            "histogram",
+            "qq",
+            *["error"] * any(np.isfinite(row["rate"]) for row in self._scores["rates"]),
+        ]
         if kind is not None:
-            spelt = {"standardized": "standardised", "q-q": "qq", "hist": "histogram"}.get(kind, kind)
-            kinds = [named("kind of plot", spelt, tuple(study_plots.KINDS))]
+            kinds = [named("kind of plot", _SPELLINGS.get(str(kind), kind), tuple(study_panels.KINDS))]
         if "error" in kinds and len(self._sizes) == 1:
             raise ModelError("A plot of error against n needs a study of several n.")
-        names = [parameter] if parameter else list(self.truth)[: 1 if ax is not None else 6]
-        series: dict[str, list[study_plots.Series]] = {name: [] for name in names}
-        for row in self._scores["estimators"]:
+        series: dict[str, list[study_panels.Series]] = {
+            name: [] for name in ([parameter] if parameter else list(self.truth)[:_MOST_PLOTTED])
+        }
+        for row in self._joined():
             if (name := row["parameter"]) in series:
                 values = self._estimates[name, row["estimator"]][self._sizes.index(row["n"])]
-                series[name].append(study_plots.Series(row, np.sort(values[~np.isnan(values)])))
-        return study_plots.figure(series, kinds, ax)
+                series[name].append(study_panels.Series(row, np.sort(values[~np.isnan(values)])))
+        panels = [study_panels.KINDS[each](*item) for item in series.items() for each in kinds]
+        if ax is None:
+            title = study_text.heading(self._record())[0]
+            return figures.figure(panels, title, len(kinds) * (len(kinds) > 1))
+        axes = figures.checked_axes(ax)
+        for each, panel in zip(axes, panels, strict=False):
+            figures.draw(each, panel)
+        return axes[0].figure
 
     def __repr__(self) -> str:
         return study_text.study_text(self._record())

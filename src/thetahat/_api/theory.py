@@ -29,17 +29,17 @@ from thetahat.studies.shrinkage import james_stein
 def _member(distribution: Distribution, n: float, fixed: Any) -> tuple[FamilyModel, Floats]:
     if not isinstance(distribution, Distribution):
         raise ModelError(
-            f"This takes a distribution such as th.families.gamma(shape=2, scale=3), not {distribution!r:.60}. "
-            "For a fit, use fit.information('expected')."
+            "This takes a distribution such as th.families.gamma(shape=2, scale=3), not "
+            f"{distribution!r:.60}. For a fit, use fit.information('expected')."
         )
     if not isinstance(n, int | float | np.number) or not 0 < n < np.inf:
         raise ModelError(f"n must be a positive number, not {n!r:.60}.")
-    values = {name: distribution.params[name] for name in distribution.family.parameters}
-    population = replace(Population.of(distribution), values=values)  # in the order given, for a mixture
+    population = Population.of(distribution)
     if isinstance(fixed, Mapping):
         held = by_name("fixed", fixed, numeric=True)
     else:
-        held = {name: values.get(name, 0) for name in ([fixed] if isinstance(fixed, str) else fixed or ())}
+        names = [fixed] if isinstance(fixed, str) else fixed or ()
+        held = {name: population.values.get(name, np.nan) for name in names}
     model = working_model(population, None, held)
     if not population.lies_in(model):
         raise ModelError(f"fixed= must agree with {distribution}. Give just the names of what is known.")
@@ -86,7 +86,7 @@ def pseudo_true(
     """What the family's estimates converge to in data from `truth`: its Kullback-Leibler projection."""
     population = population_of(truth)
     model, is_right = model_for(population, family, fixed)
-    values = population.parameters_of(model) if is_right else project(population, model).parameters
+    values = population.estimands(model) if is_right else project(population, model).parameters
     return dict(zip(model.names, values.tolist(), strict=True))
 
 

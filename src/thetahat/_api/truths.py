@@ -39,7 +39,8 @@ def population_of(truth: Any) -> Population:
         return Population.of(truth)
     if not isinstance(truth, Fit):
         raise ModelError(
-            f"The truth is a distribution such as th.families.gamma(shape=2, scale=3), or a fit, not {truth!r:.60}."
+            "The truth is a distribution such as th.families.gamma(shape=2, scale=3), or a fit, "
+            f"not {truth!r:.60}."
         )
     if truth._estimation.estimator.clusters is not None:
         raise ModelError(

@@ -15,8 +15,9 @@ def measured(value: float, error: float) -> str:
     if not (math.isfinite(value) and 0 < error < math.inf):
         return number(value, 4)
     places = 1 - math.floor(math.log10(error))
-    if 0 <= places <= 6 and abs(value) < 1e6:
-        return f"{value:.{places}f} ({error:.{places}f})"
+    if -3 <= places <= 6 and abs(value) < 1e6:
+        shown = [f"{round(each, places):.{max(places, 0)}f}" for each in (value, error)]
+        return f"{shown[0]} ({shown[1]})"
     digits = math.floor(math.log10(max(abs(value), error))) + places
     return f"{value:.{min(digits, 6)}e} ({error:.1e})"
 
@@ -57,6 +58,7 @@ def notes(record: Mapping[str, Any]) -> list[str]:
     legend += " Efficiency is the bound over the variance." * any(row["bound"] > 0 for row in rows)
     if any(row["failures"] for row in rows):
         legend += " A failure gave no finite estimate, and is left out of bias, variance and MSE."
+    legend += " A sample with no interval counts as a miss." * bool(record["intervals"])
     return [legend, *record["notes"]]
 
 

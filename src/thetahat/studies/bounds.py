@@ -17,7 +17,8 @@ from thetahat.model.rows import EXACT, FamilyModel
 from thetahat.resampling.replicates import moved_to
 from thetahat.studies.population import resized, rows_are_alike
 
-_REMOTE = 1e-10  # the probability of nodes that must not carry the information
+_STEP = 0.01
+_REMOTE = 1e-6  # the probability of tails that must not carry the information
 
 
 @lru_cache(maxsize=64)
@@ -34,29 +35,35 @@ def free_of_the_data(model: FamilyModel) -> FamilyModel:
     return replace(model, layout=layout, constants=constants)
 
 
-def _refuse_moving_support(model: FamilyModel, point: Floats) -> None:
-    """An edge that moves does no harm if the density fades there so fast that the score still has mean 0
-    and a finite variance, as the GEV's does for shape > -1/2."""
-    _, probability, at_nodes = next(node_pieces(replace(model.take(FIRST), kinds=EXACT), point))
-    rows = at_nodes.row_derivatives(point)
-    scores = np.nan_to_num(rows.first, posinf=0, neginf=0)
-    squares, order = scores**2 * probability, np.argsort(at_nodes.y[0])
+def _refuse_irregular(model: FamilyModel, point: Floats) -> None:
+    """An edge that moves does no harm if the density fades fast enough there, as the GEV's does for
+    shape > -1/2. A step of h standard deviations then makes a mass of less than h^2 impossible."""
+    _, probability, nodes = next(node_pieces(replace(model.take(FIRST), kinds=EXACT), point))
+    rows, x = nodes.row_derivatives(point), nodes.y[0]
+    possible = np.isfinite(rows.values)
+    scores = np.where(possible & np.isfinite(rows.first), rows.first, 0)
+    squares, order, lost = scores**2 * probability, np.argsort(x), 0.0
+    spreads = np.sqrt(squares.sum(axis=1))
+    for design, place, spread in zip(rows.designs, rows.places, spreads, strict=True):
+        direction, step = np.zeros(len(point)), _STEP / spread if spread else _STEP * np.ptp(x)
+        direction[place] = np.nan_to_num(design[:, 0] / (design[:, 0] @ design[:, 0]))
+        for move in np.outer([-1, 1], np.clip(step * direction, -model.reach[0], model.reach[0])):
+            lost = max(
+                lost, probability[possible & ~np.isfinite(nodes.row_derivatives(point + move).values)].sum()
+            )
     below, above = np.cumsum(probability[order]), np.cumsum(probability[order[::-1]])[::-1]
-    remote = order[np.minimum(below, above) < _REMOTE]
-    if (abs(scores @ probability) > 1e-3 * np.sqrt(squares.sum(axis=1))).any():
-        cause = "its score does not have mean 0"
-    elif (
-        not model.family.support.discrete
-        and (squares[:, remote].sum(axis=1) > 0.05 * squares.sum(axis=1)).any()
-    ):
-        cause = "its score has an infinite variance"
-    else:
-        return
-    raise ModelError(
-        f"The support of {model.family.name} moves with its parameters, and {cause}. So there is no Fisher "
-        "information and no Cramer-Rao bound, and estimates can converge faster than root n. "
-        "Fix the parameters that set the edge."
-    )
+    remote = squares[:, order[np.minimum(below, above) < _REMOTE]].sum(axis=1)
+    if lost > _STEP**2 or (lost and (remote > 0.2 * spreads**2).any()):
+        raise ModelError(
+            f"The support of {model.family.name} moves with its parameters, and here the density does not "
+            "fade fast enough at its edge. So there is no Fisher information and no Cramer-Rao bound, and "
+            "estimates can converge faster than root n. Fix the parameters that set the edge."
+        )
+    if (abs(scores @ probability) > (1e-3 if model.objective.numerical else 1e-4) * spreads).any():
+        raise ModelError(
+            f"The information of {model.family.name} cannot be integrated here: too much of its mass lies "
+            "closer to an end of the support than floating point resolves."
+        )
 
 
 def _working_information(model: FamilyModel, parameters: Floats, n: float) -> tuple[Floats, Floats]:
@@ -65,7 +72,7 @@ def _working_information(model: FamilyModel, parameters: Floats, n: float) -> tu
     point = moved_to(model, parameters)[0]
     if not np.isfinite(point).all():
         raise ModelError("A parameter is at the end of its range, where the information is not finite.")
-    _refuse_moving_support(model, point)
+    _refuse_irregular(model, point)
     products = model.expected_rows(point, lambda first, second: first[:, None] * first)
     jacobian = model.parameters(point[None], FIRST)[1][0]
     return model.row_derivatives(point).total(products) * (n / model.rows), jacobian

@@ -57,10 +57,6 @@ class Population:
                 "For rows that differ, simulate from a regression fit."
             )
         values = {name: float(distribution.params[name]) for name in family.parameters}
-        if family.canonical:  # the order that estimates come in
-            values = dict(
-                zip(values, family.canonical(np.array([[*values.values()]]))[0].tolist(), strict=True)
-            )
         constants = {fixed_name(name): np.array([value]) for name, value in values.items()}
         constants |= {name: np.array([distribution.params[name]]) for name in family.known}
         typical = {Y.data: np.full((1, 1), distribution.quantile(0.5))}
@@ -73,6 +69,11 @@ class Population:
 
     def parameters_of(self, model: FamilyModel) -> Floats:
         return np.array([self.values[name] for name in model.names])
+
+    def estimands(self, model: FamilyModel) -> Floats:
+        """The true parameters of a model that it lies in, in the order that their estimates come in."""
+        parameters, canonical = self.parameters_of(model), model.family.canonical
+        return canonical(parameters[None])[0] if canonical and model.layout.is_free else parameters
 
     def resized(self, n: int) -> "Population":
         return replace(self, model=resized(self.model, n))
@@ -107,9 +108,10 @@ def _with_family(source: FamilyModel, family: Family) -> FamilyModel:
         {names[name]: array for name, array in table.items() if name in names}
         for table in (source.columns, source.constants)
     )
-    origin = replace(source.origin, terms={first: terms for terms in source.origin.terms.values()}, fixed={})
+    terms = {first: source.origin.terms[old]} if source.designs else {}
+    origin = replace(source.origin, terms=terms, fixed={}, start={})
     layout = layout_of(family, tuple(predictors))
-    return FamilyModel(layout, columns, constants, source.designs, source.kinds, replace(origin, start={}))
+    return FamilyModel(layout, columns, constants, source.designs, source.kinds, origin)
 
 
 def working_model(population: Population, family: Family | None, fixed: Mapping[str, float]) -> FamilyModel:

@@ -25,7 +25,7 @@ class Standard:
 def _for_one_row(population: Population, model: FamilyModel, is_right: bool) -> Standard:
     unknown = np.full((len(model.names),) * 2, np.nan)
     if is_right:
-        parameters = population.parameters_of(model)
+        parameters = population.estimands(model)
         try:
             covariance = least_covariance(model, parameters, 1)
         except ModelError as refusal:

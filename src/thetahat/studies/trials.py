@@ -45,7 +45,7 @@ class Plan:
 
 
 class _Piece(NamedTuple):
-    """Some replicates of a chunk. Samples belong to the chunk, so they do not depend on what is done to them."""
+    """Some replicates of a chunk. The whole chunk is drawn, so samples are the same however it is cut."""
 
     n: int
     chunk: int
@@ -116,7 +116,7 @@ def _run_piece(plan: Plan, streams: Streams, piece: _Piece) -> tuple[Floats, Flo
 
 
 def run(plan: Plan, sizes: Sequence[int], count: int, streams: Streams) -> tuple[Floats, Floats]:
-    """Estimates (rules, quantities, sizes, replicates) and ends (methods, quantities, 2, sizes, replicates)."""
+    """Estimates (rules, quantities, sizes, count), and ends (methods, quantities, 2, sizes, count)."""
     pieces = [
         _Piece(n, chunk, size, part)
         for n in sizes
