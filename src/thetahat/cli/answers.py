@@ -1,7 +1,7 @@
 """What `thetahat fit` prints: the fit, and its answers to the questions asked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import thetahat as th
@@ -50,6 +50,7 @@ class Answers:
             for kind, arguments in questions.features:
                 estimate = getattr(fit, kind)(*arguments, at=at)
                 estimate.name += " at " * bool(at) + ", ".join(map("=".join, written.items()))
+                estimate._quantity = replace(estimate._quantity, name=estimate.name)  # the audit's label
                 self._estimates.append((estimate, at))
         self._tests = [fit.test(hypothesis, questions.test_method) for hypothesis in questions.tests]
         audited: list[Any] = [*fit.params, *self.estimates] if self._estimates else []

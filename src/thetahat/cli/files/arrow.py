@@ -1,6 +1,7 @@
 """Parquet, and large regular text, through Arrow."""
 
-from collections.abc import Sequence
+import csv
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from thetahat.arrays import Flags, Floats, Ints
-from thetahat.cli.files.grids import HEAD, Block, Grid
+from thetahat.cli.files.grids import HEAD, Block, Grid, Row, is_blank
 from thetahat.cli.files.spelling import MISSING_LABELS, reads_both_ways
 from thetahat.errors import DataError
+
+_MAX_ODD_ROWS = 10_000
 
 
 @dataclass
@@ -24,23 +27,31 @@ class ArrowCells:
 
     def plain(self, mark: str) -> Floats | None:
         array, types = self.array, pa.types
-        if types.is_string(array.type):
-            array = pc.ascii_trim_whitespace(array)
-            if pc.any(gaps := pc.is_in(array, pa.array(MISSING_LABELS))).as_py():
-                array = pc.if_else(gaps, None, array)
-            marked = array.filter(pc.match_substring(array, mark))[:HEAD].to_pylist()
-            if marked and all(map(reads_both_ways, marked)):
+        if not types.is_string(array.type):
+            numeric = (types.is_integer, types.is_floating, types.is_decimal)
+            return _floats(array) if any(is_a(array.type) for is_a in numeric) else None
+        for sample in (array[:HEAD], array):
+            marked = sample.filter(pc.match_substring(sample, mark))[:HEAD].to_pylist()
+            if not all(map(reads_both_ways, marked)):
+                break
+        else:
+            if marked:
                 return None
-            if mark == ",":
-                if pc.any(pc.match_substring(array, ".")).as_py():
-                    return None
-                array = pc.replace_substring(array, ",", ".")
-        elif not any(is_a(array.type) for is_a in (types.is_integer, types.is_floating, types.is_decimal)):
-            return None
-        try:
-            return array.cast(pa.float64(), safe=False).to_numpy()  # type: ignore[no-any-return]
-        except pa.ArrowInvalid:
-            return None
+        if mark == ",":
+            if pc.any(pc.match_substring(array, ".")).as_py():
+                return None
+            array = pc.replace_substring(array, ",", ".")
+        if (values := _floats(array)) is None:
+            array = pc.ascii_trim_whitespace(array)
+            values = _floats(pc.if_else(pc.is_in(array, pa.array(MISSING_LABELS)), None, array))
+        return values
+
+
+def _floats(array: Any) -> Floats | None:
+    try:
+        return array.cast(pa.float64(), safe=False).to_numpy()  # type: ignore[no-any-return]
+    except pa.ArrowInvalid:
+        return None
 
 
 def _blank(columns: Sequence[Any], length: int) -> Flags:
@@ -51,40 +62,79 @@ def _blank(columns: Sequence[Any], length: int) -> Flags:
     return flags
 
 
-def delimited(
-    data: bytes, encoding: str, separator: str, places: Sequence[int], below: int, width: int, length: int
-) -> Block | None:
-    """None unless every row has `length` cells, of which those past `width` are empty."""
-    import pyarrow.csv as csv
+def packed(blocks: Iterable[tuple[list[list[str]], Ints]]) -> Block:
+    """Lists of cells as Arrow's arrays, which take a fraction of their memory."""
+    pieces = [([pa.array(cells, pa.string()) for cells in columns], rows) for columns, rows in blocks]
+    columns = zip(*[arrays for arrays, _ in pieces], strict=True)
+    return Block([ArrowCells(pa.chunked_array(x)) for x in columns], np.concatenate([x for _, x in pieces]))
 
-    names = [str(place) for place in range(length)]
 
-    def options(wanted: Sequence[int]) -> tuple[Any, ...]:
-        return (
-            csv.ReadOptions(column_names=names, skip_rows_after_names=below, encoding=encoding),
-            csv.ParseOptions(separator, newlines_in_values=quoted, ignore_empty_lines=False),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), include_columns=[*map(str, wanted)]
+@dataclass
+class Text:
+    """Delimited text whose rows under number `below` have `length` cells each, but for a few."""
+
+    data: bytes
+    encoding: str
+    separator: str
+    below: int
+    length: int
+
+    def __post_init__(self) -> None:
+        self._is_quoted = b'"' in self.data
+        self._odd: dict[int, Row] = {}
+
+    def _set_aside(self, row: Any) -> str:
+        self._odd[row.number] = next(csv.reader([row.text], delimiter=self.separator), [])
+        return "skip" if len(self._odd) < _MAX_ODD_ROWS else "error"
+
+    def _batches(self, places: Iterable[int]) -> Any:
+        import pyarrow.csv as arrow_csv
+
+        names = [*map(str, range(self.length))]
+        return arrow_csv.open_csv(
+            pa.BufferReader(self.data),
+            arrow_csv.ReadOptions(
+                column_names=names,
+                skip_rows_after_names=self.below,
+                encoding=self.encoding,
+                use_threads=False,
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=self._is_quoted,
+                ignore_empty_lines=False,
+                invalid_row_handler=self._set_aside,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), include_columns=[*map(str, places)]
             ),
         )
 
-    quoted = b'"' in data
-    # Arrow takes a quote after a space as text, and a quote left open as closed by the end of the file.
-    if quoted and (f'{separator} "'.encode() in data or data.count(b'"') % 2):
-        return None
-    try:
-        table = csv.read_csv(pa.BufferReader(data), *options([*places, *range(width, length)]))
-        wanted, spare = table.columns[: len(places)], table.columns[len(places) :]
-        if not _blank(spare, len(table)).all():
+    def block(self, places: Sequence[int], width: int) -> Block | None:
+        """None if the text is too irregular for Arrow, or has cells past `width`."""
+        # Arrow takes a quote after a space as text, and one left open as closed by the end of the file.
+        if self._is_quoted and (f'{self.separator} "'.encode() in self.data or self.data.count(b'"') % 2):
             return None
-        blank = _blank(wanted, len(table))
-        if blank.any() and len(places) < width:
-            batches = csv.open_csv(pa.BufferReader(data), *options(range(width)))
-            blank = np.concatenate([_blank(batch.columns, len(batch)) for batch in batches])
-    except (pa.ArrowException, UnicodeError):
-        return None
-    columns = [column.filter(~blank) for column in wanted] if blank.any() else wanted
-    return Block([*map(ArrowCells, columns)], np.flatnonzero(~blank) + below + 1)
+        try:
+            table = self._batches([*places, *range(width, self.length)]).read_all()
+            columns, spare = table.columns[: len(places)], table.columns[len(places) :]
+            blank = _blank(columns, len(table))
+            if blank.any() and len(places) < width:
+                blank = np.concatenate(
+                    [_blank(each.columns, len(each)) for each in self._batches(range(width))]
+                )
+        except (pa.ArrowException, UnicodeError, csv.Error):
+            return None
+        if not (_blank(spare, len(table)).all() and all(is_blank(row[width:]) for row in self._odd.values())):
+            return None
+        rows = np.arange(len(table) + len(self._odd)) + self.below + 1
+        rows = np.delete(rows, np.array([*self._odd], int) - self.below - 1)[~blank]
+        columns = [column.filter(~blank) for column in columns] if blank.any() else columns
+        if short := {number: [*row, *[""] * width] for number, row in self._odd.items() if not is_blank(row)}:
+            order = np.argsort(rows := np.append(rows, [*short]), kind="stable")
+            rows, more = rows[order], (pa.array([row[at] for row in short.values()]) for at in places)
+            columns = [pa.chunked_array([*column.chunks, next(more)]).take(order) for column in columns]
+        return Block([*map(ArrowCells, columns)], rows)
 
 
 class Parquet(Grid):

@@ -88,7 +88,7 @@ class Column:
         sizes = [abs(item.value) if item else 0 for item in readings[sign]]
         # Among 306, 455 and 1.010, the last is hardly just over one.
         dwarfed = max(sizes) > 10 * max(sizes[place] for place in marked)
-        if sign == self._marks[0] and (separator in (",", None) or not dwarfed):
+        if sign == self._marks[0] and (separator == "," or not dwarfed):
             return found
         proven = self.habits.proven_marks()
         if proven == {sign} or (proven == {other} and (separator, other) != (";", ".")):

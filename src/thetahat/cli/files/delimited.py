@@ -22,10 +22,11 @@ _SEPARATORS = "\t;|,"
 
 def _encoding(data: bytes) -> str:
     """Only the lines that are not ASCII say anything about it."""
-    if not (telling := b"".join(islice((line for line in io.BytesIO(data) if not line.isascii()), 200))):
+    if data.isascii():
         return "utf-8"
     import chardet
 
+    telling = b"".join(islice((line for line in io.BytesIO(data) if not line.isascii()), 200))
     return codecs.lookup(chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"] or "utf-8").name
 
 
@@ -116,10 +117,8 @@ class Delimited(Grid):
         if len(self._data) >= ARROW_FROM_BYTES and self._separator != " " and below < len(self.head):
             from thetahat.cli.files import arrow
 
-            length = max(map(len, self.head[below:]))
-            regular = arrow.delimited(
-                self._data, self._encoding, self._separator, places, below, width, length
-            )
-            if regular:
-                return regular
+            length = Counter(map(len, self.head[below:])).most_common(1)[0][0]
+            text = arrow.Text(self._data, self._encoding, self._separator, below, length)
+            if length >= width and (block := text.block(places, width)):
+                return block
         return gathered(self._rows(), places, below, width)

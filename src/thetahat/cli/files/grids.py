@@ -1,7 +1,8 @@
 """A file's cells, before anything is known of what they mean."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from thetahat.arrays import Floats, Ints
 from thetahat.errors import DataError
 
 HEAD, TAIL = 120, 12  # the rows at each end from which a table's layout is read
+_PIECE = 20_000  # rows held as Python strings at one time
 Row = Sequence[str]
 
 
@@ -46,7 +48,7 @@ class Block:
 
 @dataclass
 class Grid:
-    """`separator` is None where the format, and not a country's habit, says what is a number."""
+    """`separator` is None unless the file is text."""
 
     head: list[Row]
     tail: list[Row] = field(default_factory=list)
@@ -63,19 +65,27 @@ def is_blank(row: Row) -> bool:
     return not any(map(str.strip, row))
 
 
+def _pieces(
+    rows: Iterable[Row], places: Sequence[int], below: int, width: int
+) -> Iterator[tuple[list[list[str]], Ints]]:
+    filled = ((number, row) for number, row in enumerate(rows, 1) if number > below and not is_blank(row))
+    while piece := list(islice(filled, _PIECE)):
+        for number, row in piece:
+            if len(row) > width and not is_blank(row[width:]):
+                raise DataError(
+                    f"Row {number} has {len(row)} cells, but the table has {width} column{'s' * (width > 1)}: "
+                    f"{list(row)!r:.80}. Quote cells that hold the separator, or name it with --sep."
+                )
+        columns = [[row[place] if place < len(row) else "" for _, row in piece] for place in places]
+        yield columns, np.array([number for number, _ in piece])
+
+
 def gathered(rows: Iterable[Row], places: Sequence[int], below: int, width: int) -> Block:
     """One pass over rows of any length, which keeps only the wanted cells."""
-    columns: list[list[str]] = [[] for _ in places]
-    numbers, pairs = [], list(zip(places, columns, strict=True))
-    for number, row in enumerate(rows, 1):
-        if number <= below or is_blank(row):
-            continue
-        if len(row) > width and not is_blank(row[width:]):
-            raise DataError(
-                f"Row {number} has {len(row)} cells, but the table has {width} column{'s' * (width > 1)}: "
-                f"{list(row)!r:.80}. Quote cells that hold the separator, or name the separator with --sep."
-            )
-        numbers.append(number)
-        for place, column in pairs:
-            column.append(row[place] if place < len(row) else "")
-    return Block([ListedCells(column) for column in columns], np.array(numbers, dtype=np.int64))
+    pieces = _pieces(rows, places, below, width)
+    columns, numbers = first = next(pieces, ([[] for _ in places], np.zeros(0, np.int64)))
+    if len(numbers) < _PIECE:
+        return Block([*map(ListedCells, columns)], numbers)
+    from thetahat.cli.files.arrow import packed
+
+    return packed(chain([first], pieces))

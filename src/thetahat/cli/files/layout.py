@@ -1,7 +1,6 @@
 """Where the table lies among a file's titles, units and footnotes."""
 
 import re
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -59,7 +58,8 @@ def mentions(grid: Grid, asked: Sequence[str]) -> int:
 
 def _header(rows: Numbered, asked: Sequence[str]) -> int | None:
     """The place of the row that has the names asked for, or else of the first full row of words."""
-    usual = statistics.median_low(_filled(row) for _, row in rows[len(rows) // 2 :])
+    lower = sorted(_filled(row) for _, row in rows[len(rows) // 2 :])
+    usual = lower[len(lower) // 2]
     scores = [(_mentions(row, asked) * (2 * _filled(row) > usual), _filled(row)) for _, row in rows]
     if (best := max(scores))[0]:
         return scores.index(best)
@@ -72,10 +72,10 @@ def _header(rows: Numbered, asked: Sequence[str]) -> int | None:
     first = next((place for place, (_, row) in enumerate(rows) if any(map(is_number, row))), 1)
     words = [place for place in range(first) if _is_words(rows[place][1])]
     if len(words) > 1:
-        (upper, above), (lower, under) = rows[words[-2]], rows[words[-1]]
-        if upper + 1 == lower and max(above).count(" ") < 2:
+        (upper, above), (number, under) = rows[words[-2]], rows[words[-1]]
+        if upper + 1 == number and max(above).count(" ") < 2:
             raise DataError(
-                f"The header may be row {upper} ({max(above)!r:.40}) or row {lower} ({max(under)!r:.40}). "
+                f"The header may be row {upper} ({max(above)!r:.40}) or row {number} ({max(under)!r:.40}). "
                 "Name the column, or give --header."
             )
     return words[-1] if words else None
@@ -88,6 +88,8 @@ def _is_units(row: Row, body: Numbered) -> bool:
         for place, cell in enumerate(row)
         if any(place < len(other) and is_number(other[place]) for _, other in body[:5])
     ]
+    if over_numbers and {*row} - {""} == {"-"}:
+        return True
     words = [cell for cell in over_numbers if not is_gap(cell)]
     return _is_words(row) and (len(words) > 1 or any(re.fullmatch(r"\(.+\)|\[.+]", cell) for cell in words))
 

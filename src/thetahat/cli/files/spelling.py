@@ -6,11 +6,17 @@ from typing import NamedTuple
 
 MARKS = (".", ",")
 # Words such as "None" and "-" are levels in a column of text, and gaps only among numbers.
-MISSING_LABELS = frozenset(
-    ["", *["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "."]]
-)
-_MISSING_NUMBERS = {label.casefold() for label in MISSING_LABELS} | {
-    *["none", "missing", "n.a.", "n.a", "#na", "-nan", "?", "..", "-", "--", "---", "–", "—"]
+MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "."})
+_DASHES = {"-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"}
+_MISSING_NUMBERS = {
+    *map(str.casefold, MISSING_LABELS),
+    *_DASHES,
+    "none",
+    "missing",
+    "n.a.",
+    "-nan",
+    "?",
+    "..",
 }
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 

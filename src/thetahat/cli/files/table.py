@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.arrays import Floats, Ints
+from thetahat.arrays import Flags, Floats, Ints
 from thetahat.cli.files.columns import Column, Habits
 from thetahat.cli.files.delimited import Delimited
 from thetahat.cli.files.grids import Grid
@@ -22,6 +22,7 @@ from thetahat.errors import DataError, ModelError, unknown_name
 from thetahat.model.tables import RowNames, Table
 
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OPENS_FACTOR, _CLOSES = re.compile(r"(?<![\w.])C\(\s*$"), re.compile(r"\s*[,)]")
 
 
 def _grid(file: str, reading: Reading, asked: Sequence[str]) -> Grid:
@@ -63,7 +64,8 @@ class FileTable(Table):
         self._places = [place for place, name in enumerate(self._layout.names) if name]
         self.names = [self._layout.names[place] for place in self._places]
         self._used: set[str] = set()
-        self._factors: set[str] = set()
+        self._only_factor: dict[str, bool] = {}  # whether formulas use a column as C(name) alone
+        self._numbers: dict[str, Floats] = {}
         self._read: dict[str, Column] = {}
         self._columns = {}
         self.row = RowNames()
@@ -110,8 +112,8 @@ class FileTable(Table):
             if not (written := match[1] or match[2]) or written in spare:
                 return match[0]
             name = self.column(written)
-            if re.search(r"(?<![\w.])C\(\s*$", text[: match.start()]):
-                self._factors.update([name] * text[match.end() :].lstrip().startswith((",", ")")))
+            is_factor = _OPENS_FACTOR.search(text, 0, match.start()) and _CLOSES.match(text, match.end())
+            self._only_factor[name] = self._only_factor.get(name, True) and bool(is_factor)
             return spelled(name)
 
         return re.sub(pattern, replace, text, flags=re.IGNORECASE)
@@ -160,15 +162,22 @@ class FileTable(Table):
         if name not in self._columns:
             column = self._column(name)
             self._columns[name] = (
-                column.labels() if name in self._factors else column.covariate(spelled(name))
+                column.labels() if self._only_factor.get(name) else column.covariate(spelled(name))
             )
         return self._columns[name]
 
     def numbers(self, source: Any, role: str) -> Floats:
         if not isinstance(source, str):
             return super().numbers(source, role)
-        known = self._columns.get(source)
-        return known if isinstance(known, np.ndarray) else self._column(source).numbers()
+        if source not in self._numbers:
+            known = self._columns.get(source)
+            self._numbers[source] = known if isinstance(known, np.ndarray) else self._column(source).numbers()
+        return self._numbers[source]
+
+    def missing(self, name: str) -> Flags:
+        if (gaps := super().missing(name)).all():
+            raise DataError(f"Column {name!r} has no values.")
+        return gaps
 
     def groups(self, by: Any) -> tuple[Ints, Any]:
         names = [by] if isinstance(by, str) else by

@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 
 from thetahat.cli.files.grids import HEAD, TAIL, Block, Grid, Row, gathered
 from thetahat.cli.files.reading import Reading
-from thetahat.cli.files.spelling import folded
+from thetahat.cli.files.spelling import folded, reads_both_ways
 from thetahat.errors import DataError, unknown_name
 
 MAX_CELLS = 100_000_000
@@ -31,7 +31,8 @@ class Sheet(Grid):
 
     def _text(self, value: Any) -> str:
         if type(value) is float:
-            return repr(value).removesuffix(".0").replace(".", self._mark)
+            text = repr(value).removesuffix(".0").replace(".", self._mark)
+            return text + "0" * reads_both_ways(text)  # only a number stored as text is in doubt
         if isinstance(value, CellError):
             return value.value
         return str(value).upper() if isinstance(value, bool) else str(value)
