@@ -106,6 +106,29 @@ def test_right_censoring(family):
     assert_maximises(th.fit(family, y, event=seen), loglik)
 
 
+@pytest.mark.parametrize(
+    ("family", "law"),
+    [
+        ("exponential", lambda rate: stats.expon(0, 1 / rate)),
+        ("gpd", lambda scale, shape: stats.genpareto(shape, 0, scale)),
+        ("weibull", lambda scale, shape: stats.weibull_min(shape, 0, scale)),
+        ("gamma", lambda shape, scale: stats.gamma(shape, 0, scale)),
+        ("lognormal", lambda meanlog, sdlog: stats.lognorm(sdlog, 0, np.exp(meanlog))),
+        ("pareto", lambda minimum, shape: stats.pareto(shape, 0, minimum)),
+    ],
+)
+@pytest.mark.parametrize("limits", [None, (0, 50)])
+def test_intervals_that_begin_where_the_support_does(family, law, limits):
+    low = np.floor(Y)
+    assert low.min() == 0
+
+    def loglik(*values):
+        cdf = law(*values).cdf
+        return np.log(cdf(low + 1) - cdf(low)) - (np.log(cdf(50)) if limits else 0)
+
+    assert_maximises(th.fit(family, low, upper=low + 1, truncated=limits), loglik)
+
+
 def test_truncation_far_in_a_tail():
     y = stats.truncnorm.rvs(40, np.inf, size=200, random_state=1)
     fit = th.fit("normal", y, truncated=(40, None), fixed={"mean": 0})

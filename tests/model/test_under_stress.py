@@ -17,8 +17,10 @@ NIST = ROOT.parent / "shared" / "reference" / "nist.json"
 
 def test_random_problems_have_no_faults():
     stress = runpy.run_path(str(ROOT / "benchmarks" / "stress.py"))
-    tally = stress["run"]([*range(30), 125, 262, 649])
-    assert tally.total() == 33 and not tally.keys() & set(stress["FAULTS"])
+    # The later seeds have a spike that outruns floats, a hidden corner, or a maximum that first starts miss.
+    seeds = [*range(30), 125, 139, 262, 486, 649, 1884, 3912, 8239]
+    tally = stress["run"](seeds)
+    assert tally.total() == len(seeds) and not tally.keys() & set(stress["FAULTS"])
 
 
 @pytest.mark.filterwarnings("ignore::thetahat.FitWarning")

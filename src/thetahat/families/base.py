@@ -47,6 +47,8 @@ class Family:
     sampler: Formula | None = None
     # sample -> a tuple of parameters, or a list of such tuples to try side by side
     start: Callable[[Sample], Any] | None = None
+    # sample -> a list of tuples, for maxima that `start` can miss. They are tried only in case of doubt.
+    further_starts: Callable[[Sample], Any] | None = None
     # The parameterisation in which a formula acts, when it is another.
     regression: Callable[[], Family] | None = None
     # (*parameters) -> nodes, for families that know better than quadrature of their density

@@ -42,7 +42,7 @@ _LINKED_GUESSES = np.concatenate([[-300, -100], np.arange(-40.0, 41, 4), [-2, -1
 _WHOLE_GUESSES = np.concatenate([np.arange(8.0), 2.0 ** np.arange(3, 50)])
 _SMALL_COUNT = 2.0**10  # opaque code may take time in proportion to a count, as math.factorial does
 
-# (low, high, *parameters) with one end infinite -> the log-probability, or NaN if no closed form is good there
+# (low, high, *parameters) with one end infinite -> the log-probability, or NaN where no closed form is good
 ExactMass = Callable[..., Floats]
 
 

@@ -31,7 +31,8 @@ def _multipliers(columns: Floats, target: Floats) -> Floats:
     result, matters = np.full(len(columns), np.nan), abs(columns).max(axis=1, initial=0) > 1e-9
     if len(target) > len(columns) + 2 and matters.any():
         k, _, rank, _ = np.linalg.lstsq(columns[matters].T, target, rcond=1e-6)
-        if rank == matters.sum() and abs(k @ columns[matters] - target).max() < 1e-5 * (1 + abs(target).max()):
+        misfit = abs(k @ columns[matters] - target).max()
+        if rank == matters.sum() and misfit < 1e-5 * (1 + abs(target).max()):
             result[matters] = k
     return result
 

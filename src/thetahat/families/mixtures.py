@@ -79,21 +79,36 @@ class Mixture:
         labels.append((deviation.y > deviation.quantiles(0.4 + 0.6 * cuts[0])[:, :, None]).sum(axis=0))
         if len(set(self.components)) > 1:
             labels += [count - 1 - label for label in labels]
+        return [self._from_labels(sample, label, 0.002) for label in labels]
+
+    def further_starts(self, sample: Sample) -> list[tuple[Floats, ...]]:
+        """One component on a tight cluster or on a tail, and the others on the rest by rank."""
+        sample, count = sample.thinned, len(self.components)
+        y, rows = sample.y, sample.y.shape[1]
+        sizes = sorted(size for size in {2, 4, 7, 13, rows // 8, rows // 3} if 2 <= size < rows)
+        ends = [cluster for size in sizes for cluster in sample.clusters(size, 7)]
+        for size in sizes[:4]:
+            low, high = sample.quantiles([size / rows, 1 - size / rows])
+            ends += [(sample.minimum, low), (high, sample.maximum)]
+        rest = sum(y > cut[:, None] for cut in sample.quantiles(np.arange(1, count) / (count - 1)))
         starts = []
-        for label in labels:
-            values, weights = [], []
-            for k, part in enumerate(self.components):
-                inside = part.support.contains(y)
-                stand_in = np.where(inside, y, -np.inf).max(axis=1, keepdims=True)
-                # A little of every row keeps a component from starting on tied values.
-                share = inside * np.where(label == k, 1, 0.002)
-                values += first_start(
-                    part,
-                    Sample(np.where(inside, y, stand_in), sample.weights, sample.trials).reweighted(share),
-                )
-                weights.append(sample.average(share))
-            starts.append((*values, *[weight / sum(weights) for weight in weights[:-1]]))
+        for turn, (low, high) in enumerate(ends):
+            label = np.where((low[:, None] <= y) & (y <= high[:, None]), count - 1, rest)
+            starts.append(self._from_labels(sample, (label + turn) % count, 1e-4 / rows))
         return starts
+
+    def _from_labels(self, sample: Sample, label: Value, leak: float) -> tuple[Floats, ...]:
+        """Each component starts from its rows. A `leak` of every other row keeps it off tied values."""
+        y = np.broadcast_to(sample.y, (len(sample), sample.y.shape[1]))
+        values, weights = [], []
+        for k, part in enumerate(self.components):
+            inside = part.support.contains(y)
+            stand_in = np.where(inside, y, -np.inf).max(axis=1, keepdims=True)
+            share = inside * np.where(label == k, 1, leak)
+            own = Sample(np.where(inside, y, stand_in), sample.weights, sample.trials)
+            values += first_start(part, own.reweighted(share))
+            weights.append(sample.average(share))
+        return (*values, *[weight / sum(weights) for weight in weights[:-1]])
 
     def _middles_and_spreads(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """(batch, components) each: locations, interquartile ranges (0 for counts) and weights."""
@@ -189,6 +204,7 @@ def mixture_of(*components: Family) -> Family:
         mean=blend.mean,
         sampler=blend.sampler,
         start=blend.start,
+        further_starts=blend.further_starts,
         regression=lambda: mixture_of(*[for_regression(part) for part in components]),
         nodes=blend.nodes,
         canonical=blend.canonical,

@@ -78,6 +78,15 @@ class Sample:
         spread = (high - low) / 2
         return median, spread if spread.all() else np.where(spread > 0, spread, self.mean_and_sd()[1])
 
+    def clusters(self, size: int, count: int) -> list[tuple[Floats, Floats]]:
+        """The ends of the tightest run of `size` rows that begins in each of `count` stretches of ranks."""
+        ranked = np.sort(np.broadcast_to(self.y, (len(self), self.y.shape[1])), axis=1)
+        lows, highs = ranked[:, : ranked.shape[1] - size + 1], ranked[:, size - 1 :]
+        widths, samples = np.where(highs > lows, highs - lows, np.inf), np.arange(len(ranked))
+        stretches = np.array_split(np.arange(lows.shape[1]), min(count, lows.shape[1]))
+        firsts = [stretch[widths[:, stretch].argmin(axis=1)] for stretch in stretches]
+        return [(lows[samples, first], highs[samples, first]) for first in firsts]
+
     def reweighted(self, factor: Value) -> "Sample":
         return Sample(self.y, factor * (1.0 if self.weights is None else self.weights), self.trials)
 

@@ -152,8 +152,17 @@ def own_starts(family: Family, sample: Sample) -> Floats:
             family, sample, {}, keep=(1 if size < 3 else 3) if many else 2 + size + size * (size > 3)
         )
     given = family.start(sample)
-    candidates: Sequence[Sequence[Floats]] = given if isinstance(given, list) else [given]
-    starts = np.empty((len(sample), len(candidates), size))
+    return _stacked(family, sample, given if isinstance(given, list) else [given])
+
+
+def further_starts(family: Family, sample: Sample) -> Floats:
+    """The family's first start, and then those that it keeps for cases of doubt."""
+    further = family.further_starts(sample) if family.further_starts else []
+    return np.concatenate([own_starts(family, sample)[:, :1], _stacked(family, sample, further)], axis=1)
+
+
+def _stacked(family: Family, sample: Sample, candidates: Sequence[Sequence[Floats]]) -> Floats:
+    starts = np.empty((len(sample), len(candidates), len(family.parameters)))
     for k, candidate in enumerate(candidates):
         for j, value in enumerate(candidate):
             starts[:, k, j] = value

@@ -11,6 +11,10 @@ from thetahat.solver import Solution, Status
 
 __all__ = ["climb", "find_maximum", "units"]
 
+_CLOSE_RIVAL = 12.0  # in log-likelihood
+_SCATTERED = 40
+_MAX_CONTESTED_CELLS = 10_000  # rows times problems
+
 
 def _best_of(model: Model, starts: Floats, problems: Ints) -> Solution:
     count, candidates, size = starts.shape
@@ -29,8 +33,21 @@ def _best_of(model: Model, starts: Floats, problems: Ints) -> Solution:
     equal = eligible >= top - 1e-8 * (1 + 1e-3 * abs(top))
     rank = np.where(equal, solution.status.reshape(count, candidates), Status.INFEASIBLE + 1)
     best = solution.take(np.arange(count) * candidates + rank.argmin(axis=1))
+    if spurious is not None:
+        # The starts of a regression share one trend, so their agreement shows little.
+        best.contested = (~equal & (values > top - _CLOSE_RIVAL)).any(axis=1) | bool(model.coefficients)
     best.highest = values.max(axis=1)
     return best
+
+
+def _wide_starts(model: Model, problems: Ints, given: Mapping[str, float]) -> Floats:
+    """The model's further starts, and a seeded scatter about its first ones."""
+    first, generator = model.starts(given)[problems], np.random.default_rng(1)
+    count, candidates, size = first.shape
+    lengths = units(model.objective, first.reshape(-1, size), np.repeat(problems, candidates), model.reach)
+    turns = np.arange(_SCATTERED) % candidates
+    moves = lengths.reshape(count, candidates, size)[:, turns] * generator.standard_normal((_SCATTERED, size))
+    return np.concatenate([model.more_starts(problems, given), first[:, turns] + moves], axis=1)
 
 
 def _polished(model: Model, solution: Solution, problems: Ints) -> Solution:
@@ -51,7 +68,11 @@ def find_maximum(model: Model, given: Mapping[str, float], near: Floats | None =
         rough = find_maximum(thin, given)
         near = rough.points if (rough.status <= Status.CORNER).all() else None
     solution = _best_of(model, model.starts(given) if near is None else near[:, None], problems)
-    if solution.worst > Status.CORNER:
+    if solution.contested is not None and model.count * model.n <= _MAX_CONTESTED_CELLS:
+        # Where starts end on several peaks of like height, or on none, there are usually more to find.
+        if len(again := np.flatnonzero(solution.contested | (solution.status > Status.CORNER))):
+            _second_try(solution, again, _best_of(model, _wide_starts(model, again, given), again))
+    elif solution.worst > Status.CORNER:
         for fresh in (True, False)[near is None :]:
             if len(again := np.flatnonzero(solution.status > Status.CORNER)):
                 starts = model.starts(given)[again] if fresh else model.more_starts(again, given)

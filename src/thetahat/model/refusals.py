@@ -34,7 +34,7 @@ def _refuse_outside_fixed_support(model: FamilyModel, rows: Floats) -> None:
 
 def _refuse_constant(model: FamilyModel, solution: Solution) -> None:
     y, family = model.y[0], model.family
-    if model.is_censored or family.support.discrete or y.min() < y.max():
+    if "exact" not in model.kinds or family.support.discrete or y.min() < y.max():
         return
     # A search that only rounding has stopped ends with a density far narrower than the value itself.
     if solution.settled[0] and solution.values[0] / model.n + np.log(abs(y[0]) or 1) < _LOG_NARROW:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from thetahat.arrays import Floats
 from thetahat.errors import ModelError, unknown_name
+from thetahat.families import Family
 from thetahat.families.sample import Sample
-from thetahat.families.search import own_starts, search
+from thetahat.families.search import further_starts, own_starts, search
 from thetahat.model.likelihood import UPPER
 from thetahat.model.predictors import Fixed, Nonlinear, offset_name
 from thetahat.model.symmetries import nearest, symmetries
@@ -112,7 +113,14 @@ def _widened(model: FamilyModel, sample: Sample) -> Sample:
     return Sample(support.link.inverse(level + 1.05 * (on_line - level)), sample.weights)
 
 
-def _detrended(model: FamilyModel, sample: Sample, given: Mapping[str, float]) -> Floats:
+def _has_trend(model: FamilyModel) -> bool:
+    family, layout = model.family, model.layout
+    return next(iter(layout.predictors)) in layout.linear and not family.known and family.support.high != 1
+
+
+def _detrended(
+    model: FamilyModel, sample: Sample, given: Mapping[str, float], starts: Callable[[Family, Sample], Floats]
+) -> Floats:
     """Starts that take the first predictor to be a location on the scale where the support is the line."""
     support, design = model.family.support, model.designs[0]
     name = next(iter(model.layout.linear))
@@ -128,7 +136,7 @@ def _detrended(model: FamilyModel, sample: Sample, given: Mapping[str, float]) -
     )
     flat = Sample(np.asarray(flattened, dtype=np.float64), sample.weights)
     flat = _widened(model, flat) if model.objective.has_edges else flat
-    return _points(model, own_starts(model.family, flat), given, trend)
+    return _points(model, starts(model.family, flat), given, trend)
 
 
 def _best(model: FamilyModel, points: Floats) -> Floats:
@@ -203,9 +211,8 @@ def first_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
         if family.multimodal and model.origin.fixed and layout.is_plain:
             values = np.concatenate([values, search(family, sample, held, _SEARCHED)], axis=1)
     points = _points(model, values[:, :1] if len(given) == len(model.names) else values, given)
-    first = next(iter(layout.predictors))
-    if first in layout.linear and not family.known and family.support.high != 1:
-        points = np.concatenate([_detrended(model, as_given, given), points], axis=1)
+    if _has_trend(model):
+        points = np.concatenate([_detrended(model, as_given, given, own_starts), points], axis=1)
         if not (family.multimodal or family.start is None):
             points = _best(model, points)
     return _descended(model, points) if not layout.is_plain and _coefficients(model) else points
@@ -216,11 +223,13 @@ def searched_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
     sample, coefficients = _sample(model), _coefficients(model)
     kept = {name: given[name] for name in coefficients}
     values = [
-        own_starts(model.family, sample)[:, :1],
+        further_starts(model.family, sample),
         search(model.family, sample, _held(model, {}), _SEARCHED),
     ]
     points = _points(model, np.concatenate(values, axis=1), kept)
     if not coefficients:
+        if model.family.further_starts and _has_trend(model):
+            return np.concatenate([points, _detrended(model, sample, {}, further_starts)], axis=1)
         return points
     points = np.repeat(points[:, :1], 4 * _SEARCHED, axis=1)
     columns = _columns_of(model, coefficients)

@@ -52,6 +52,7 @@ class Solution:
     paths: Floats  # for small batches, each accepted point with its value and decrement
     cornered: Flags | None = None  # the coordinates that sit on a kink or an edge
     highest: Floats | None = None  # the highest value that any start reached, maximum or not
+    contested: Flags | None = None  # whether another start ended elsewhere, and not far below
 
     @property
     def values(self) -> Floats:

@@ -40,6 +40,14 @@ def start(sample: Sample) -> Value:
     return median, 1.3 * spread, 4.0
 
 
+def further_starts(sample: Sample) -> Value:
+    """In a short sample, a tight cluster with very long tails can be a maximum of its own."""
+    rows = sample.y.shape[1]
+    sizes = {max(2, rows // 3), max(2, rows // 2)} if 2 < rows <= 40 else set()
+    ends = [cluster for size in sorted(sizes) for cluster in sample.clusters(size, 3)]
+    return [((low + high) / 2, (high - low) / 2, 0.6) for low, high in ends]
+
+
 FAMILY = Family(
     "student_t",
     logpdf,
@@ -50,5 +58,6 @@ FAMILY = Family(
     mean=lambda loc, scale, df: np.where(df > 1, loc, np.nan),
     sampler=lambda generator, size, loc, scale, df: loc + scale * generator.standard_t(df, size),
     start=start,
+    further_starts=further_starts,
     multimodal=True,
 )
