@@ -39,7 +39,9 @@ def plot_fit(fit: Fit, kind: str | None, of: Sequence[Any], ax: Any, options: Ma
     if not panels:
         raise ModelError("This fit has neither data nor a likelihood to plot.")
     if not axes:
-        return figures.figure(panels, "; ".join(fit._fitted.model.describe()) * (kind == "overview"))
+        codes = ", ".join(dict.fromkeys(finding.code for finding in fit._irregularities))
+        title = "; ".join(fit._fitted.model.describe()) + f"\nNo ordinary maximum: {codes}" * bool(codes)
+        return figures.figure(panels, title * (kind == "overview"))
     for each, panel in zip(axes, panels, strict=False):
         figures.draw(each, panel)
     return axes[0].figure.figure

@@ -66,8 +66,8 @@ def _one_line(text: str, longest: int = _LONGEST_LABEL) -> str:
     return text if len(text) <= longest else f"{text[: half - 1]}\N{HORIZONTAL ELLIPSIS}{text[-half:]}"
 
 
-def _points(ax: Axes, mark: Points) -> Any:
-    count = max(np.size(mark.x), 1)
+def _points(ax: Axes, mark: Points, panel: Panel) -> Any:
+    count = max(1, sum(np.size(each.x) for each in panel.marks if isinstance(each, Points)))
     size, opacity = np.clip(12 * count**-0.25, 2, 6), np.clip(4 * count**-0.35, 0.35, 1)
     colour = to_rgba(mark.colour, opacity)
     stroked = mark.hollow or mark.marker in "|+x"
@@ -91,7 +91,8 @@ def _contours(ax: Axes, mark: Contours) -> None:
     ax.contourf(mark.x, mark.y, z, [min(z.min(), 0) - 1, *heights], colors=shades)
     if crossed := [height for height in heights if z.min() < height < z.max()]:
         lines = ax.contour(mark.x, mark.y, z, crossed, colors=FITTED, linewidths=0.8)
-        ax.clabel(lines, fmt=dict(mark.levels), fontsize=7.5)
+        if all(mark.levels.values()):
+            ax.clabel(lines, fmt=dict(mark.levels), fontsize=7.5)
 
 
 def _draw_mark(ax: Axes, mark: Mark, panel: Panel) -> Any:
@@ -101,7 +102,7 @@ def _draw_mark(ax: Axes, mark: Mark, panel: Panel) -> Any:
             style = (0, (4, 2.5)) if mark.dashed else "-"
             return ax.plot(mark.x, mark.y, color=mark.colour, linestyle=style, linewidth=mark.width)[0]
         case Points():
-            return _points(ax, mark)
+            return _points(ax, mark, panel)
         case Band():
             return _band(ax, mark, panel.y)
         case Bars():
@@ -124,14 +125,21 @@ def _set_ticks(drawn: Any, axis: Axis) -> None:
     if axis.names:
         drawn.set_ticks(range(len(axis.names)), [*map(_one_line, axis.names)], **_literal())
     elif axis.scale == "linear":
-        steps = [1, 2, 5, 10] if axis.whole else [1, 2, 2.5, 5, 10]
-        drawn.set_major_locator(ticker.MaxNLocator("auto", steps=steps, integer=axis.whole, min_n_ticks=1))
+        # Numbers that differ only in a late digit are long, so fewer of them fit.
+        long = drawn.axis_name == "x" and (high - low < 0.1 or max(-low, high) >= 1e4)
+        drawn.set_major_locator(
+            ticker.MaxNLocator(4 if long else "auto", steps=[1, 2, 5, 10], integer=axis.whole, min_n_ticks=2)
+        )
     else:
         if axis.scale == "logit":
-            tails = 0.1 ** np.arange(1, 13)
+            tails = 0.1 ** np.arange(1, 13, 1 if low > 9e-4 else 2)
             drawn.set_major_locator(ticker.FixedLocator([*tails[::-1], 0.5, *1 - tails]))
-        elif high < 300 * low:
-            drawn.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        elif high < 4 * low:
+            drawn.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        else:
+            drawn.set_major_locator(
+                ticker.LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,), numticks=7)
+            )
         drawn.set_major_formatter(_plain_number)
         drawn.set_minor_locator(ticker.NullLocator())
 
@@ -160,7 +168,8 @@ def draw(ax: Axes, panel: Panel) -> None:
         # Labels are set afterwards, since a legend leaves out those that start with an underscore.
         legend = ax.legend(
             [artist for artist, _ in named], [" "] * len(named), title=panel.note or None, alignment="left",
-            fontsize=8, title_fontsize=8, edgecolor="none", framealpha=0.7, handlelength=1.6, labelspacing=0.3,
+            loc=panel.legend, fontsize=8, title_fontsize=8, edgecolor="none", framealpha=0.7,
+            handlelength=1.6, labelspacing=0.3,
         )  # fmt: skip
         for text, (_, label) in zip(legend.get_texts(), named, strict=True):
             text.set(text=label, **_literal())

@@ -27,7 +27,7 @@ _COARSE, _FINE = 20, 61
 
 
 def refined(values: Floats, *axes: int) -> Floats:
-    """A coarse grid's values on a fine one. Only large fits get coarse grids, and they are nearly quadratic."""
+    """A coarse grid's values on a fine one. Only large fits get coarse grids, and they are smooth."""
     for axis in axes:
         if (count := values.shape[axis]) < _COARSE:
             fine, coarse = np.linspace(0, count - 1, _FINE), np.arange(count)
@@ -64,12 +64,14 @@ def region_panel(region: Region, centre: Floats, ellipse: Floats | None) -> Pane
     """`ellipse` is the Wald region's outline, as (2, points)."""
     x, y = refined(region.x, 0), refined(region.y, 0)
     inner = [level for level in (0.5, 0.8) if level < region.level - 0.04]
-    levels = {-2 * math.log1p(-level): percent(level) for level in (*inner, region.level)}
-    marks: list[Mark] = [Contours(x, y, refined(region.deviance, 0, 1), levels)]
+    levels = [*inner, region.level]
+    deviance = refined(region.deviance, 0, 1)
+    marks: list[Mark] = [Contours(x, y, deviance, {-2 * math.log1p(-level): "" for level in levels})]
+    marks.append(Line([], [], ", ".join(map(percent, levels)), width=0.8))
     if ellipse is not None:
         label = f"{percent(region.level)} Wald"
         marks.append(Line(ellipse[0], ellipse[1], label, APPROXIMATE, dashed=True, width=1.4))
-    marks.append(Points(centre[:1], centre[1:], "estimate"))
-    return Panel(
-        "Joint region", parameter_axis(region.names[0], x), parameter_axis(region.names[1], y), marks
-    )
+    marks.append(Points(centre[:1], centre[1:]))
+    axes = parameter_axis(region.names[0], x), parameter_axis(region.names[1], y)
+    rises = deviance[-1, 0] > deviance[-1, -1]
+    return Panel("Joint region", *axes, marks, legend="upper left" if rises else "upper right")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from thetahat.arrays import Floats
@@ -96,6 +97,7 @@ class Panel:
     y: Axis
     marks: Sequence[Mark]
     note: str = ""
+    legend: Literal["best", "upper left", "upper right"] = "best"
 
 
 def percent(level: float) -> str:
@@ -109,3 +111,12 @@ def padded(low: float, high: float, scale: Scale = "linear", share: float = 0.05
         return low / margin, high * margin
     margin = share * ((high - low) or abs(high) or 1)
     return low - margin, high + margin
+
+
+def band_limits(body: Floats, band: Floats, scale: Scale) -> tuple[float, float]:
+    """Limits that hold all of the body, and as much of a band as leaves the body readable."""
+    body = body[np.isfinite(body) & ((body > 0) | (scale != "log"))]
+    if not len(body):
+        return 0.1, 1
+    held = np.append(body, np.clip(band, *padded(body.min(), body.max(), scale, 0.8)))
+    return padded(np.nanmin(held), np.nanmax(held), scale)

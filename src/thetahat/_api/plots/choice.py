@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,33 +52,44 @@ def _has_laws(scene: Scene) -> bool:
     return all(np.isfinite(argument).all() for argument in scene.laws.arguments)
 
 
-def data_overview(fit: Fit, level: float) -> list[Callable[[], Panel]]:
+def _groups(scene: Scene) -> dict[str, list[Any]] | None:
+    """The settings at which survival curves show all the rows: none, or the levels of one factor."""
+    model = scene.model
+    if "right" not in model.kinds or model.origin.offset is not None or model.family.known:
+        return None
+    levels = {name: sorted(scene.column(name).unique().tolist()) for name in scene.covariates[:1]}
+    return levels if len(scene.covariates) < 2 and all(len(each) < 5 for each in levels.values()) else None
+
+
+def _data_overview(fit: Fit, level: float) -> Iterator[Panel]:
     if not has_data(fit) or not _has_laws(scene := Scene(fit)):
-        return []
+        return
     if not fit._fitted.solution.settled[0]:
-        return [lambda: residuals.fitted(scene) if scene.covariates else distribution.cdf(scene)]
+        yield residuals.fitted(scene) if scene.covariates else distribution.cdf(scene)
+        return
+    groups = _groups(scene)
     if scene.covariates:
-        first, last = residuals.fitted, residuals.residuals
-        return [
-            lambda: first(scene, level=level),
-            lambda: residuals.qq(scene, level=level),
-            lambda: last(scene, level=level),
-        ]
-    panels = [lambda: distribution.density(scene), lambda: residuals.qq(scene, level=level)]
-    if "right" in scene.model.kinds and scene.model.origin.offset is None and not scene.model.family.known:
-        return [*panels, lambda: tails.survival(scene, level=level)]
-    return [*panels, lambda: distribution.cdf(scene)]
+        yield (
+            tails.survival(scene, at=groups, level=level) if groups else residuals.fitted(scene, level=level)
+        )
+        yield residuals.qq(scene, level=level)
+        yield residuals.residuals(scene, level=level)
+    else:
+        yield distribution.density(scene)
+        yield residuals.qq(scene, level=level)
+        yield distribution.cdf(scene) if groups is None else tails.survival(scene, level=level)
 
 
 def overview(fit: Fit, *, level: float = 0.95, most: int = _OVERVIEW_PANELS) -> list[Panel]:
     """The data beside the fit, then the likelihood's shape; or what became of a search that failed."""
-    panels = [make() for make in data_overview(fit, level)[:most]]
+    panels = list(islice(_data_overview(fit, level), most))
     if not fit.params or fit._estimation.estimator.correlation or len(panels) == most:
         return panels
     if not surface.has_peak(fit):
         panels.append(surface.convergence(fit))
         return panels + [surface.likelihood(fit, name) for name in _leading(fit, min(most - len(panels), 4))]
-    if surface.cost(fit) > _AFFORDABLE_PROFILE:
+    is_off_peak = fit._estimation.estimator.bias and not fit._estimation.penalised
+    if is_off_peak or surface.cost(fit) > _AFFORDABLE_PROFILE:
         return panels or [surface.convergence(fit)]
     panels += [surface.profile(fit, name, level=level) for name in _leading(fit, most - len(panels))]
     if len(panels) < most and len(fit.params) == 2 and fit._fitted.is_regular:

@@ -1,6 +1,8 @@
 """The data beside the fitted density and cdf."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from thetahat._api.plots.laws import Laws
 from thetahat._api.plots.scene import Scene, tail_ranks
 from thetahat.arrays import Floats
 from thetahat.families.mixtures import Mixture, mixture_of
+from thetahat.inference.sandwich import has_fractional_weights
 from thetahat.present.panels import FITTED, OBSERVED, Axis, Bars, Line, Mark, Panel, Points, padded
 
 _MOST_BARS = 60
@@ -21,43 +24,52 @@ def shown_range(scene: Scene) -> tuple[float, float]:
         return scene.span[0] - 1, scene.span[1] + 1
     low, high = padded(*scene.span, scene.scale, 0.08)
     first, last = scene.turn or (support.low, support.high)
+    if scene.scale == "linear" and low - first < (high - low) / 3:
+        low = first
     return max(low, first), min(high, last)
 
 
+def _bar_count(scene: Scene, forward: Callable[[Any], Floats]) -> int:
+    """By Freedman and Diaconis's rule, within limits."""
+    found, (low, high) = scene.empirical, forward(scene.span)
+    rows = np.isfinite(scene.high)
+    events = max(1, rows.sum() if has_fractional_weights(scene.model) else scene.weights[rows].sum())
+    places = np.searchsorted(found.masses.cumsum(), [0.25, 0.75]).clip(0, len(found.high) - 1)
+    lower, upper = forward(found.high[places]).clip(low, high)
+    wanted = (high - low) * events ** (1 / 3) / (2 * (upper - lower) or np.inf)
+    return round(float(np.clip(wanted, np.clip(math.sqrt(events), 4, 25), _MOST_BARS)))
+
+
 def _edges(scene: Scene) -> Floats:
-    """Freedman and Diaconis's bins, with edges that rounded or grouped data do not straddle."""
+    """Bins that rounded or grouped data do not straddle."""
     found, (low, high) = scene.empirical, scene.span
-    ends = np.unique(np.concatenate([found.low, found.high]))
+    ends: Floats = np.unique(np.concatenate([found.low, found.high]))
     ends = ends[(ends >= low) & (ends <= high)]
     if (found.low < found.high).all() and 1 < len(ends) <= _MOST_BARS / 2:
-        return ends
-    forward, back = (np.log, np.exp) if scene.scale == "log" else (np.asarray, np.asarray)
-    ends, (low, high) = forward(ends), forward([low, high])
-    if len(ends) < 2:
-        return back(np.array(padded(low, high)))  # type: ignore[no-any-return]
-    events = min(float(scene.weights[np.isfinite(scene.high)].sum()), max(scene.model.rows, len(ends) ** 3))
-    quartiles = forward(
-        found.high[np.searchsorted(found.masses.cumsum(), [0.25, 0.75]).clip(0, len(found.high) - 1)]
-    )
-    width = 2 * np.diff(np.clip(quartiles, low, high))[0] / max(events, len(ends)) ** (1 / 3)
-    count = np.clip((high - low) / (width or np.inf), min(max(math.sqrt(events), 4), 25), _MOST_BARS)
-    width, unit = (high - low) / round(count), np.diff(ends).min()
-    if 20 * unit > width and np.allclose((steps := (ends - low) / unit).round(), steps, atol=1e-3):
-        width, low = max(round(width / unit), 1) * unit, low - unit / 2
-    edges = back(low + width * np.arange(math.ceil((high - low) / width - 1e-9) + 1))
-    support = scene.model.family.support
-    return np.clip(
-        edges, max(support.low, np.min(scene.laws.low)), min(support.high, np.max(scene.laws.high))
-    )  # type: ignore[no-any-return]
+        edges = ends
+    elif len(ends) < 2:
+        edges = np.array(padded(low, high))
+    elif scene.scale == "log":
+        edges = np.geomspace(low, high, _bar_count(scene, np.log) + 1)
+    else:
+        width, unit = (high - low) / _bar_count(scene, np.asarray), np.diff(ends).min()
+        if 20 * unit > width and np.allclose((steps := (ends - low) / unit).round(), steps, atol=1e-3):
+            width, low = max(round(width / unit), 1) * unit, low - unit / 2
+        edges = low + width * np.arange(math.ceil((high - low) / width - 1e-9) + 1)
+    if scene.scale == "linear" and -np.inf < found.low[0] < edges[0] and "left" in scene.model.kinds:
+        edges = np.append(found.low[0], edges)  # one bar for all that is below a limit of detection
+    support, laws = scene.model.family.support, scene.laws
+    return np.unique(edges.clip(max(support.low, np.min(laws.low)), min(support.high, np.max(laws.high))))
 
 
 def _bin_masses(found: Empirical, edges: Floats) -> Floats:
-    slack = 1e-12 * abs(edges[[0, -1]]) + 1e-300  # the outer bins hold their ends
-    return np.diff(found.cdf(np.concatenate([edges[:1] - slack[0], edges[1:-1], edges[-1:] + slack[1]])))
+    """The first bin holds its lower end, but not the rows that are only known to be below it."""
+    first = np.nextafter(edges[0], -np.inf) if found.low[0] > -np.inf else edges[0]
+    return np.diff(found.cdf(np.concatenate([[first], edges[1:-1], edges[-1:] + 1e-12 * abs(edges[-1])])))
 
 
 def _left_out(share: float) -> str:
-    return f"{100 * share:.2g}% is beyond the bars" if share > 1e-7 else ""
+    return f"{share:.1%} is beyond the bars" if share > 5e-4 else ""
 
 
 def _components(scene: Scene, x: Floats) -> list[Floats]:
@@ -73,13 +85,12 @@ def _components(scene: Scene, x: Floats) -> list[Floats]:
 
 def _probabilities(scene: Scene) -> Panel:
     low, high = np.floor(scene.span)
-    width = math.ceil((high - low + 1) / _MOST_BARS)
+    width = math.ceil((high - low + 1) / max(_bar_count(scene, np.asarray), 25))
     edges = np.arange(low - 0.5, high + width, width)
     observed = np.diff(scene.empirical.cdf(np.floor(edges)))
     fitted, middles = np.diff(scene.cdf(edges)) / width, edges[:-1] + width / 2
     marks: list[Mark] = [
         Bars(edges, observed / width, scene.empirical.name, 0.8 if width == 1 else 1),
-        Line(middles, fitted, width=0.8),
         Points(middles, fitted, scene.fitted_label, FITTED),
     ]
     x = scene.axis(padded(edges[0], edges[-1], share=0.02))
@@ -144,8 +155,8 @@ def cdf(scene: Scene) -> Panel:
     else:
         curve = x, scene.cdf(x)
     marks = [
-        Line(*staircase(scene.empirical, limits), scene.empirical.name, OBSERVED, width=1.1),
         Line(*curve, scene.fitted_label),
+        Line(*staircase(scene.empirical, limits), scene.empirical.name, OBSERVED, width=1),
     ]
     return Panel(
         "Distribution function", scene.axis(limits), Axis("probability", limits=(-0.03, 1.03)), marks

@@ -21,7 +21,7 @@ class Empirical:
     @property
     def middles(self) -> Floats:
         """Plotting positions: the cdf half way through each mass."""
-        return self.masses.cumsum() - self.masses / 2
+        return self.masses.cumsum() - self.masses / 2  # type: ignore[no-any-return]
 
     def cdf(self, x: Floats) -> Floats:
         """With each mass spread evenly over its interval."""

@@ -1,5 +1,6 @@
 """Checks of the rows against the model: the Q-Q plot, quantile residuals, and the fitted response."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from thetahat.model.measures import pass_cost, spread_rows
 from thetahat.model.prediction import arguments_at
 from thetahat.model.rows import FamilyModel
 from thetahat.present.panels import (
-    FITTED,
+    APPROXIMATE,
     GUIDE,
     Axis,
     Band,
@@ -26,7 +27,7 @@ from thetahat.present.panels import (
     Panel,
     Points,
     Rule,
-    padded,
+    band_limits,
     percent,
 )
 from thetahat.resampling.chunks import checked_count, in_chunks
@@ -80,7 +81,7 @@ def _simulated_quantiles(
         if len(masses):
             reached = levels <= masses.sum()
             row[reached] = np.interp(levels[reached], masses.cumsum() - masses / 2, scores)
-    return table[solution.settled]  # type: ignore[no-any-return]
+    return table[solution.settled]
 
 
 def _band(
@@ -124,19 +125,21 @@ def qq(scene: Scene, *, level: float = 0.95, reps: int | None = None) -> Panel:
     levels, y, exact = middles[kept], y[kept], exact_rows(model)[0, rows[kept]]
     x, band = ndtri(levels), _band(scene, model, levels, by_risk, level, reps)
     ends, label = band or (np.array([x, x]), "")
-    if own_scale := laws.are_alike and laws.is_continuous and exact.all():
-        x, y = laws.quantile(levels).ravel(), scene.within_one_turn(model.y[0, rows[kept]])
-        ends = laws.quantile(ndtr(ends))
+    own_scale = False
+    if laws.are_alike and laws.is_continuous and exact.all():
+        expected, seen = laws.quantile(levels).ravel(), scene.within_one_turn(model.y[0, rows[kept]])
+        # Tails as heavy as Cauchy's would squeeze all other points into one.
+        own_scale = scene.scale == "log" or np.ptp([expected, seen]) <= 3 * np.ptp(scene.span)
+        if own_scale:
+            x, y, ends = expected, seen, laws.quantile(ndtr(ends))
     scale = scene.scale if own_scale and x.min() > 0 else "linear"
-    marks: list[Mark] = [Band(x, *ends, label)] if band else []
+    marks: list[Mark] = [Band(x, ends[0], ends[1], label)] if band else []
     marks += [Line(x[[0, -1]], x[[0, -1]], width=1.2), *_marked(x, y, exact)]
-    shown = np.concatenate([x, y])
-    limits = padded(shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max(), scale)
     names = ("fitted quantile", scene.response) if own_scale else ("normal quantile", "quantile residual")
-    note = f"{model.rows:,} of the observations" * (
-        model.rows < min(scene.model.n, np.inf) and model.weights is None
-    )
-    return Panel("Q-Q", Axis(names[0], scale), Axis(names[1], scale, limits), marks, note)
+    thinned = model.weights is None and model.rows < scene.model.n
+    note = f"{model.rows:,} of the observations" * thinned
+    vertical = Axis(names[1], scale, band_limits(np.append(x, y), ends, scale))
+    return Panel("Q-Q", Axis(names[0], scale), vertical, marks, note, "upper left")
 
 
 def _positions(scene: Scene, name: str) -> tuple[Floats, Axis]:
@@ -149,6 +152,11 @@ def _positions(scene: Scene, name: str) -> tuple[Floats, Axis]:
     return np.where(codes < 0, np.nan, codes), Axis(name, limits=(-0.6, len(levels) - 0.4), names=names)
 
 
+def _jitter(scene: Scene, axis: Axis, count: int) -> Floats:
+    """Small shifts that part the rows of each level of a factor."""
+    return scene.streams.for_purpose(2).generator().uniform(-0.2, 0.2, count) * bool(axis.names)
+
+
 def _some_rows(scene: Scene) -> tuple[Any, str]:
     """Rows to scatter, each as often as its frequency, and a note if some are left out."""
     total = scene.model.rows if has_fractional_weights(scene.model) else int(scene.model.n)
@@ -158,9 +166,18 @@ def _some_rows(scene: Scene) -> tuple[Any, str]:
     return rows, f"{len(rows):,} of {total:,} observations" * (len(rows) < total)
 
 
+def _flat(values: Floats, count: int) -> Floats:
+    return np.broadcast_to(np.ravel(values), count)
+
+
+def _is_binary(scene: Scene) -> bool:
+    support = scene.model.family.support
+    return support.discrete and support.high - support.low == 1
+
+
 def _centres(laws: Laws, count: int) -> tuple[Floats, Axis]:
     name, centres = laws.centre()
-    centres = np.broadcast_to(centres.ravel(), count)
+    centres = _flat(centres, count)
     return centres, Axis(f"fitted {name}", "log" if 0 < 100 * centres.min() < centres.max() > 1 else "linear")
 
 
@@ -175,16 +192,18 @@ def _trend(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 def residuals(scene: Scene, *, against: str | None = None, level: float = 0.95) -> Panel:
     rows, note = _some_rows(scene)
-    model, laws, generator = scene.model.take(rows), scene.laws.take(rows), scene.streams.generator()
-    y = quantile_residuals(model, laws, generator)[0]
-    if against is not None:
-        x, axis = _positions(scene, against)
+    laws = scene.laws.take(rows)
+    y = quantile_residuals(scene.model.take(rows), laws, scene.streams.generator())[0]
+    if against is not None or len(scene.covariates) == 1:
+        x, axis = _positions(scene, scene.covariates[0] if against is None else against)
         x = x[rows]
-    elif scene.covariates:
+    elif not laws.are_alike:
         x, axis = _centres(laws, len(rows))
     else:
         x, axis = rows.astype(float), Axis("row", whole=True)
-    jitter = generator.uniform(-0.2, 0.2, len(x)) * bool(axis.names)
+    if np.isnan(x).all():
+        raise DataError(f"Column {against!r} has no value in the fitted rows.")
+    jitter = _jitter(scene, axis, len(x))
     depth = two_sided_quantile(level)
     reach = 1.08 * max(3, depth, np.nanmax(abs(y), initial=0))
     across = np.array([np.nanmin(x + jitter), np.nanmax(x + jitter)])
@@ -195,14 +214,17 @@ def residuals(scene: Scene, *, against: str | None = None, level: float = 0.95) 
     ]
     if len(x) >= 20:
         marks.append(Line(*_trend(x, y), "local mean"))
-    return Panel("Quantile residuals", axis, Axis("normal score", limits=(-reach, 1.25 * reach)), marks, note)
+    return Panel("Quantile residuals", axis, Axis("normal score", limits=(-reach, 1.45 * reach)), marks, note)
 
 
-def _laws_along(scene: Scene, x: Floats) -> tuple[Floats, Laws] | None:
-    """The fitted distributions on a grid of the only covariate, if nothing else sets rows apart."""
+def _laws_along(scene: Scene, x: Floats, is_factor: bool) -> tuple[Floats, Laws] | None:
+    """The fitted distributions along the only covariate, if nothing else sets rows apart."""
     model, laws = scene.model, scene.laws
-    if model.origin.offset is not None or "trials" in model.columns or np.size(laws.low + laws.high) > 1:
+    if model.origin.offset is not None or np.size(laws.low + laws.high) > 1:
         return None
+    if is_factor:  # a flat stretch for each level, and a gap
+        levels, rows = np.unique(x, return_index=True)
+        return np.add.outer(levels, [-0.3, 0.3, np.nan]).ravel(), laws.take(rows.repeat(3))
     grid = np.linspace(x.min(), x.max(), 150)
     try:
         arguments, _ = arguments_at(model, scene.fit._fitted.parameters, {scene.covariates[0]: grid})
@@ -212,27 +234,29 @@ def _laws_along(scene: Scene, x: Floats) -> tuple[Floats, Laws] | None:
 
 
 def fitted(scene: Scene, *, level: float = 0.95) -> Panel:
+    """The response against the only covariate, or against its fitted value."""
     rows, note = _some_rows(scene)
-    laws, along = scene.laws.take(rows), None
-    if len(scene.covariates) == 1 and scene.column(scene.covariates[0]).dtype.kind in "iuf":
+    y, along = np.where(np.isfinite(scene.low), scene.low, scene.high), None
+    response = Axis(scene.response, scene.scale)
+    if len(scene.covariates) == 1:
         x, axis = _positions(scene, scene.covariates[0])
-        along = _laws_along(scene, x := x[rows])
+        along = _laws_along(scene, x, bool(axis.names))
+    marks: list[Mark] = []
     if along is None:
-        x, axis = _centres(laws, len(rows))
-    y = np.where(np.isfinite(scene.low), scene.low, scene.high)[rows]
-    marks = _marked(x, y, scene.exact[rows])
-    if along is None:
-        ends = np.array([x.min(), x.max()])
-        line = np.geomspace(*ends, 60) if axis.scale == "log" else np.linspace(*ends, 60)
+        x, axis = _centres(scene.laws.take(rows), len(rows))
+        line = (np.geomspace if axis.scale == "log" else np.linspace)(x.min(), x.max(), 60)
         marks.append(Line(line, line, axis.label))
     else:
-        grid, laws = along
+        x, (grid, laws) = x[rows], along
+        if "trials" in scene.model.columns:
+            y, response = y / scene.model.columns["trials"][0], Axis(f"{scene.response} per trial")
+            laws = replace(laws, arguments=[*laws.arguments[:-1], np.ones(1)])
+        elif not _is_binary(scene):
+            low, high = (_flat(laws.quantile((1 + side * level) / 2), len(grid)) for side in (-1, 1))
+            marks.append(Band(grid, low, high, f"should hold {percent(level)}"))
         name, centres = laws.centre()
-        marks.append(Line(grid, np.broadcast_to(centres, grid.shape), f"fitted {name}"))
-        if scene.span != (0, 1) or laws.is_continuous:  # a band about zeros and ones says nothing
-            low, high = (
-                np.broadcast_to(laws.quantile((1 + side * level) / 2), grid.shape) for side in (-1, 1)
-            )
-            marks.insert(0, Band(grid, low, high, f"should hold {percent(level)}", FITTED))
-    response = Axis(scene.response, scene.scale, whole=scene.model.family.support.discrete)
+        marks.append(Line(grid, _flat(centres, len(grid)), f"fitted {name}"))
+    if _is_binary(scene) and len(rows) >= 20:  # zeros and ones alone are hard to read
+        marks.append(Points(*_trend(x, y[rows]), "local mean", APPROXIMATE, "D"))
+    marks += _marked(x + _jitter(scene, axis, len(x)), y[rows], scene.exact[rows])
     return Panel("Data and fit", axis, response, marks, note)

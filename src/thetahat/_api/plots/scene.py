@@ -25,9 +25,8 @@ _ROWS_AVERAGED = 200
 
 
 def spread(total: int, count: int) -> Ints:
-    """At most `count` positions spread over all, unevenly in case the data are sorted in cycles."""
-    steps = np.arange(min(count, total))
-    return ((steps + steps * 0.6180339887 % 1) * (total / max(len(steps), 1))).astype(np.int64)
+    """All of `total` positions, or a random `count` of them that is always the same, in order."""
+    return np.sort(np.random.default_rng(0).choice(total, min(count, total), replace=False))
 
 
 def tail_ranks(middles: Floats, count: int = 400) -> Ints:
@@ -48,8 +47,8 @@ class Scene:
         model = unpenalised(fit._fitted.model)
         if not isinstance(model, FamilyModel):
             raise ModelError(
-                "This plot needs the rows of the data, and a fit by th.maximize or on a Dask frame holds none. "
-                "Plot 'profile', 'likelihood', 'region' or 'path'."
+                "This plot needs the rows of the data, and a fit by th.maximize or on a Dask frame holds "
+                "none. Plot 'profile', 'likelihood', 'region' or 'path'."
             )
         self.fit, self.model, self.point = fit, model, fit._fitted.point
         self.streams = fit._streams(None, None).for_purpose(_PLOTTING)
@@ -90,7 +89,9 @@ class Scene:
 
     def empirical_of(self, rows: Any, by_entry: bool) -> Empirical:
         if not self.is_right_censored_at_most:
-            return turnbull(self.low[rows], self.high[rows], self.weights[rows])
+            support = self.model.family.support
+            least = np.where(self.exact, -np.inf, support.low - support.discrete)
+            return turnbull(np.maximum(self.low, least)[rows], self.high[rows], self.weights[rows])
         entries = self.laws.low[rows] if by_entry and self.has_late_entries else None
         return kaplan_meier(self.low[rows], self.exact[rows], self.weights[rows], entries)
 
@@ -129,7 +130,7 @@ class Scene:
     @cached_property
     def _ends(self) -> Floats:
         ends = self.low if self.exact.all() else np.concatenate([self.low, self.high[~self.exact]])
-        return ends[np.isfinite(ends)]
+        return ends[np.isfinite(ends)]  # type: ignore[no-any-return]
 
     @cached_property
     def scale(self) -> Scale:
@@ -140,9 +141,9 @@ class Scene:
     @cached_property
     def span(self) -> tuple[float, float]:
         """The range of the data, but for a few values so wild that they would hide the rest."""
-        least, lower, upper, most = np.quantile(self._ends, [0, 0.05, 0.95, 1]).tolist()
-        reach = np.inf if self.scale == "log" else 2.5 * (upper - lower) or np.inf
-        return max(least, lower - reach), min(most, upper + reach)
+        least, *middle, most = np.quantile(self._ends, [0, 0.05, 0.25, 0.75, 0.95, 1]).tolist()
+        reach = np.inf if self.scale == "log" else 4 * (middle[2] - middle[1]) or np.inf
+        return max(least, middle[0] - reach), min(most, middle[3] + reach)
 
     def grid(self, low: float, high: float, count: int = 300) -> Floats:
         return np.geomspace(low, high, count) if self.scale == "log" else np.linspace(low, high, count)

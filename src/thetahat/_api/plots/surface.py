@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from thetahat._api.estimates import CountQuantile, Estimate
 from thetahat.arrays import Floats
 from thetahat.errors import ModelError
+from thetahat.inference.curves import Profile
 from thetahat.inference.delta import delta
 from thetahat.inference.laws import two_sided_quantile
 from thetahat.model.measures import pass_cost
@@ -73,19 +75,32 @@ def _require_peak(fit: Fit) -> None:
         )
 
 
+def _curve(estimate: Estimate, count: int, reach: Sequence[float] = ()) -> Profile:
+    """The profile out to the values in `reach`, without most of a stretch where it has gone flat."""
+    curve, domain = estimate.profile(points=count), estimate._quantity.domain
+    values, link = curve.values, domain.link
+    ends, flat = link.forward(values[[0, -1]]), curve.deviance < 0.01
+    reached = link.forward(np.array([value for value in reach if domain.low < value < domain.high]))
+    if flat[0] != flat[-1] and flat.mean() > 0.3:
+        side = int(flat[-1])
+        closed = (min if side else max)([ends[1 - side], *reached])
+        if np.isfinite(limit := (domain.low, domain.high)[side]):
+            return estimate.profile(limit + (link.inverse(closed) - limit) * np.linspace(1e-6, 1, count))
+        knee = link.forward(values[flat][side - 1])
+        return estimate.profile(link.inverse(np.linspace(closed, knee + (knee - closed) / 3, count)))
+    if ((reached < ends[0]) | (reached > ends[1])).any():
+        low, high = padded(min(ends[0], *reached), max(ends[1], *reached))
+        return estimate.profile(link.inverse(np.linspace(low, high, count)))
+    return curve
+
+
 def profile(
     fit: Fit, of: Any, *, level: float = 0.95, method: str = "auto", points: int | None = None
 ) -> Panel:
     _require_peak(fit)
     estimate = _estimate(fit, of)
-    interval, curve = estimate.interval(level, method), estimate.profile(points=_side(fit, points, 61, 1))
-    ends = [end for end in interval if estimate._quantity.domain.low < end < estimate._quantity.domain.high]
-    if ends and not curve.values[0] <= min(ends) <= max(ends) <= curve.values[-1]:
-        link = estimate._quantity.domain.link
-        span = link.forward(np.array([*ends, *curve.values[[0, -1]]]))
-        curve = estimate.profile(
-            link.inverse(np.linspace(*padded(span.min(), span.max()), len(curve.values)))
-        )
+    interval = estimate.interval(level, method)
+    curve = _curve(estimate, _side(fit, points, 61, 1), [*interval])
     return profile_panel(curve, level, interval, _objective_name(fit))
 
 
@@ -101,7 +116,7 @@ def _falls(fit: Fit, changes: dict[int, Floats]) -> Floats:
 
 
 def _around(fit: Fit, position: int, visited: Any, count: int) -> Floats:
-    """Values of a parameter that take in those visited and a few standard errors, evenly on its link scale."""
+    """Values that take in those visited and a few standard errors, evenly spaced on the link scale."""
     fitted, domain = fit._fitted, fit._fitted.model.domains[position]
     centre, error = (
         domain.link.forward(fitted.parameters[position]),
@@ -130,14 +145,14 @@ def likelihood(fit: Fit, of: Any, *, level: float = 0.95, points: int | None = N
     if not has_peak(fit):
         x = _around(fit, position := _position(fit, of), [], count)
         heights = fit._fitted.loglik - _falls(fit, {position: x})
-        stop = Points([estimate.value], [fit._fitted.loglik], "last point", APPROXIMATE)
+        stop = Points([estimate.value], [fit._fitted.loglik], "last point")
         return Panel(
             title,
             parameter_axis(estimate.name, x),
             Axis(f"log-{name}"),
-            [Line(x, heights, "others held"), stop],
+            [Line(x, heights, "others held" * (len(fit.params) > 1)), stop],
         )
-    curve = estimate.profile(points=count)
+    curve = _curve(estimate, count)
     x, several = refined(curve.values, 0), len(fit.params) > 1
     marks: list[Mark] = [Line(x, np.exp(-refined(curve.deviance, 0) / 2), "profile" * several)]
     if several and estimate._quantity in fit._assessment.parameters and not fit._estimation.estimator.bias:
@@ -169,19 +184,20 @@ def _wald_outline(fit: Fit, pair: list[Estimate], cutoff: float) -> Floats | Non
 def region(fit: Fit, x: Any, y: Any, *, level: float = 0.95, points: int | None = None) -> Panel:
     _require_peak(fit)
     pair = [_estimate(fit, x), _estimate(fit, y)]
-    found = fit.region(*pair, level=level, points=_side(fit, points, 41, 2))
+    found = fit.region(pair[0], pair[1], level, _side(fit, points, 41, 2))
     centre = np.array([item.value for item in pair])
     return region_panel(found, centre, _wald_outline(fit, pair, found.cutoff))
 
 
 def convergence(fit: Fit) -> Panel:
-    distances = np.sqrt(np.maximum([step.decrement for step in fit.trace], 1e-32))
-    steps = np.arange(len(distances))
-    marks = [Rule("y", 1), Line(steps, distances), Points(steps, distances)]
+    """The Newton decrement by step; or the log-likelihood, where there is no top to measure from."""
+    trace = fit.trace
+    steps, heights = np.arange(len(trace)), np.sqrt(np.maximum([step.decrement for step in trace], 1e-32))
     y = Axis("standard errors from the top", "log")
-    return Panel(
-        "Convergence", Axis("Newton step", limits=padded(0, max(steps[-1], 1)), whole=True), y, marks
-    )
+    if not (fit._fitted.solution.settled[0] and np.isfinite(heights).all()):
+        heights, y = np.array([step.loglik for step in trace]), Axis("log-likelihood")
+    x = Axis("Newton step", limits=padded(0, max(steps[-1], 1)), whole=True)
+    return Panel("Convergence", x, y, [Line(steps, heights), Points(steps, heights)])
 
 
 def path(fit: Fit, *of: Any, points: int | None = None) -> Panel:

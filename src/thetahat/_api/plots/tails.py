@@ -13,13 +13,29 @@ from thetahat._api.plots.distribution import shown_range, staircase, stepped
 from thetahat._api.plots.empirical import Empirical
 from thetahat._api.plots.laws import Laws
 from thetahat._api.plots.scene import Scene, spread, tail_ranks
+from thetahat._api.result import Fit
 from thetahat.arrays import Floats
+from thetahat.diagnostics.assessment import Assessment
+from thetahat.diagnostics.choice import choose
 from thetahat.errors import DataError, ModelError
+from thetahat.inference.quantity import Quantity
 from thetahat.model.prediction import arguments_at
 from thetahat.model.tables import Table, is_table
-from thetahat.present.panels import OBSERVED, SERIES, Axis, Band, Line, Mark, Panel, Points, padded, percent
+from thetahat.present.panels import (
+    OBSERVED,
+    SERIES,
+    Axis,
+    Band,
+    Line,
+    Mark,
+    Panel,
+    Points,
+    band_limits,
+    padded,
+    percent,
+)
 
-_KNOTS, _FEWEST_MATCHES = 11, 5
+_KNOTS, _FEWEST_MATCHES = 9, 5
 
 
 @dataclass(frozen=True)
@@ -85,14 +101,32 @@ def _untruncated(scene: Scene, curve: _Curve, levels: Floats) -> Floats:
     return low + (high - low) * levels  # type: ignore[no-any-return]
 
 
+def _affordable_method(fit: Fit, quantities: Sequence[Quantity]) -> str:
+    """The default intervals, unless they would take a simulation at each knot."""
+    if fit._estimation.estimator.prior:
+        return "auto"
+
+    def question(assessment: Assessment) -> str:
+        if all(choose(assessment, quantity).method != "calibrated" for quantity in quantities):
+            return "auto"
+        return "sandwich" if assessment.misfits else "profile"
+
+    return fit._ask(question)
+
+
 def _band(
-    scene: Scene, estimates: Sequence[Estimate], level: float, method: str, where: Callable[[Floats], Floats]
+    scene: Scene,
+    estimates: Sequence[Estimate],
+    level: float,
+    method: str | None,
+    where: Callable[[Floats], Floats],
 ) -> tuple[Callable[[Floats], Floats], str]:
     """A function from the curve's values to the band's two ends there, and the band's label.
 
     On the link scale the ends are smooth functions of `where(values)`, so that few knots will do.
     """
-    intervals = scene.fit._intervals([item._quantity for item in estimates], level, method)
+    fit, quantities = scene.fit, [item._quantity for item in estimates]
+    intervals = fit._intervals(quantities, level, method or _affordable_method(fit, quantities))
     link, centres = estimates[0]._quantity.domain.link, np.array([item.value for item in estimates])
     gaps = link.forward(np.array([[*each] for each in intervals]).T) - link.forward(centres)
     knots, first = np.unique(where(centres), return_index=True)
@@ -108,18 +142,20 @@ def _band(
                 end[np.isfinite(end)] = smooth[np.isfinite(end)]
         return link.inverse(link.forward(values) + found)  # type: ignore[no-any-return]
 
-    methods = dict.fromkeys(each.method for each in intervals if each.method != "none")
-    return ends, f"{percent(level)} band, {' and '.join(methods)}" if methods else ""
+    methods = {each.method for each in intervals} - {"none"}
+    label = f"{percent(level)} band" + "".join(f", {name}" for name in methods) * (len(methods) == 1)
+    return ends, label * bool(methods)
 
 
 def _survival_band(
-    scene: Scene, curve: _Curve, times: Floats, level: float, method: str
+    scene: Scene, curve: _Curve, times: Floats, level: float, method: str | None
 ) -> tuple[Floats, Floats, str]:
     """The chance of a value above each time, the band's ends, and its label."""
     chances = np.exp(curve.laws.log_tails(times)[1])
     if not len(inner := np.flatnonzero((chances > 1e-9) & (chances < 1 - 1e-6))):
         return chances, np.array([chances, chances]), ""
-    wanted = np.linspace(*logit(chances[inner[[0, -1]]]).clip(-9, 5), _KNOTS)
+    first, last = logit(chances[inner[[0, -1]]])
+    wanted = np.linspace(min(first, max(5, last + 4)), max(last, min(-9, first - 4)), _KNOTS)
     knots = np.unique(times[inner[abs(logit(chances[inner]) - wanted[:, None]).argmin(axis=1)]])
     ends, label = _band(
         scene, [scene.fit.sf(time, curve.at) for time in knots.tolist()], level, method, logit
@@ -137,7 +173,7 @@ def _with_one_label(bands: Sequence[Band]) -> list[Mark]:
     ]
 
 
-def survival(scene: Scene, *, at: Any = None, level: float = 0.95, method: str = "auto") -> Panel:
+def survival(scene: Scene, *, at: Any = None, level: float = 0.95, method: str | None = None) -> Panel:
     limits, discrete = shown_range(scene), scene.model.family.support.discrete
     times = np.unique(np.floor(scene.grid(*limits))) if discrete else scene.grid(*limits)
     curves, bands = _curves(scene, at), []
@@ -159,12 +195,13 @@ def survival(scene: Scene, *, at: Any = None, level: float = 0.95, method: str =
             if len(stops := np.sort(stops)[spread(len(stops), 200)]):
                 heights = 1 - _untruncated(scene, curve, curve.data.cdf(stops))
                 marks.append(Points(stops, heights, "censored" * first, colour, "|"))
-    y = Axis("probability of a larger value", limits=(-0.03, 1.03))
-    return Panel("Survival", scene.axis(limits), y, _with_one_label(bands) + marks)
+    least = min(np.nanmin(mark.y, initial=1) for mark in marks if isinstance(mark, Line))
+    chance = Axis("probability of a larger value", limits=padded(max(0, 2 * least - 1), 1, share=0.03))
+    return Panel("Survival", scene.axis(limits), chance, _with_one_label(bands) + marks)
 
 
 def _quantile_band(
-    scene: Scene, curve: _Curve, levels: Floats, level: float, method: str
+    scene: Scene, curve: _Curve, levels: Floats, level: float, method: str | None
 ) -> tuple[Floats, Floats, str]:
     values = curve.laws.quantile(levels)
     if scene.model.family.support.discrete:  # a count's quantile is where the tail's chance crosses
@@ -191,7 +228,7 @@ def _quantiles(
         bands.append(Band(place(levels), ends[0], ends[1], label, curve.colour))
         marks.append(Line(place(levels), values, curve.label, curve.colour))
         shown.append(values)
-        reached.append(ends[np.isfinite(ends)])
+        reached.append(ends)
         if data := curve.data:
             kept = tail_ranks(data.middles)
             middles, values = _untruncated(scene, curve, data.middles[kept]), data.high[kept]
@@ -202,15 +239,14 @@ def _quantiles(
             )
             marks += [Points(place(middles[seen]), values[seen], name, colour)] if seen.any() else []
             shown.append(values[seen])
-    body, ends = np.concatenate(shown), np.concatenate([*shown, *reached])
-    body, scale = body[np.isfinite(body)], scene.scale if ends.min() > 0 else "linear"
-    low, high = padded(body.min(), body.max(), scale, 0.8)  # as far as a band may stretch the axis
-    limits = padded(max(low, np.nanmin(ends)), min(high, np.nanmax(ends)), scale)
+    body = np.concatenate(shown)
+    scale = scene.scale if body.min() > 0 else "linear"
+    limits = band_limits(body, np.array(reached), scale)
     y = Axis(scene.response, scale, limits, scene.model.family.support.discrete)
-    return Panel(title, axis, y, _with_one_label(bands) + marks)
+    return Panel(title, axis, y, _with_one_label(bands) + marks, legend="upper left")
 
 
-def quantile(scene: Scene, *, at: Any = None, level: float = 0.95, method: str = "auto") -> Panel:
+def quantile(scene: Scene, *, at: Any = None, level: float = 0.95, method: str | None = None) -> Panel:
     least = min(0.005, max(0.4 / scene.model.rows, 1e-4))
     levels = expit(np.linspace(logit(least), -logit(least), 201))
     axis = Axis("probability", "logit", (least, 1 - least))
@@ -218,7 +254,12 @@ def quantile(scene: Scene, *, at: Any = None, level: float = 0.95, method: str =
 
 
 def return_level(
-    scene: Scene, *, at: Any = None, level: float = 0.95, method: str = "auto", longest: float | None = None
+    scene: Scene,
+    *,
+    at: Any = None,
+    level: float = 0.95,
+    method: str | None = None,
+    longest: float | None = None,
 ) -> Panel:
     """The value that one observation in so many exceeds, on average."""
     if longest is None:
