@@ -151,7 +151,7 @@ class Posterior:
         rows = [[name, *map(number, row)] for name, row in self._rows(0.95).items()]
         title = f"posterior of the {self._fit._fitted.model.describe()[0]}, by {self.method}"
         notes = [
-            f"Under {self._fit._estimation.estimator.prior}. Intervals are credible intervals with equal tails.",
+            f"Under {self._fit._estimation.estimator.prior}, with equal-tailed credible intervals.",
             self._beliefs.note,
         ]
         table = columns([["", "mean", "sd", "median", "95% low", "95% high"], *rows])
@@ -169,7 +169,7 @@ def _own_beliefs(fit: Fit) -> Beliefs:
 def posterior(fit: Fit, draws: int | None, streams: Streams) -> Posterior:
     if not fit._estimation.estimator.prior:
         raise ModelError(
-            "A posterior needs a prior. Pass th.fit a dict of distributions as prior=, or 'jeffreys' or 'flat'."
+            "A posterior needs a prior. Give th.fit prior=: a dict of distributions, 'jeffreys' or 'flat'."
         )
     beliefs = _own_beliefs(fit)
     if draws is not None or streams.seed != fit._seed:
@@ -186,6 +186,10 @@ def posterior(fit: Fit, draws: int | None, streams: Streams) -> Posterior:
 def credible_intervals(fit: Fit, quantities: Sequence[Quantity], level: float, method: str) -> list[Interval]:
     """Where the posterior is improper they are NaN, with a note that says so."""
     method, beliefs = named("method for a fit with a prior", method, METHODS), _own_beliefs(fit)
+    if method in ("quadrature", "importance") and method != beliefs.method:
+        raise ModelError(
+            f"A posterior of {len(fit._fitted.point)} parameters takes method={beliefs.method!r}."
+        )
     with np.errstate(all="ignore"):
         if method in ("laplace", "wald"):
             covariance = fit._estimation.covariance

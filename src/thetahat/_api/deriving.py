@@ -66,7 +66,7 @@ def derived(fit: Fit, function: Callable[[Any], Any], name: str | None, domain: 
 
 def feature(fit: Fit, kind: str, argument: float, at: Any) -> Estimate:
     """A "quantile", "sf" or "mean" of the fitted distribution."""
-    model = fit._fitted.rows_for(f"fit.{kind}")
+    model = fit._fitted.sums_for(f"fit.{kind}")
     if not isinstance(argument, int | float | np.number) or math.isnan(argument):
         raise ModelError(f"fit.{kind} takes one number, not {argument!r:.60}.")
     if kind == "quantile" and not 0 < argument < 1:

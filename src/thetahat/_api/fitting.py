@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from thetahat._api.calls import written_call
 from thetahat._api.grouping import clusters_of
 from thetahat._api.result import Fit
+from thetahat.arrays import Ints
 from thetahat.errors import FitWarning, ModelError
 from thetahat.families import Family, resolve
 from thetahat.families.domains import Domain
@@ -17,8 +18,10 @@ from thetahat.inference.estimation import INFORMATION, Estimation, Estimator, na
 from thetahat.inference.sandwich import HETEROSKEDASTIC
 from thetahat.model.assembly import Options, assemble
 from thetahat.model.maximum import find_maximum
+from thetahat.model.protocol import SummedModel
 from thetahat.model.refusals import check_result, check_user_density
 from thetahat.model.simulation import scheme_named
+from thetahat.model.tables import Rows, is_dask
 from thetahat.resampling.chunks import checked_count
 
 _PLAIN = Estimator()
@@ -64,6 +67,24 @@ def _estimator(
     return Estimator(kind, None, correlation, bias and named("bias=", bias, ("firth",)))
 
 
+def _model_of(
+    family: Family, data: Any, formula: str | None, options: Options, cluster: Any, estimator: Estimator
+) -> tuple[SummedModel, Rows | None, Ints | None]:
+    """The model, the rows that it kept if they are at hand, and their clusters."""
+    if not is_dask(data):
+        model, rows = assemble(family, data, formula, options)
+        return model, rows, None if cluster is None else clusters_of(rows, model.rows, cluster)
+    if estimator.bias or estimator.correlation:
+        raise ModelError(
+            f"{'bias' if estimator.bias else 'correlation'}= needs all rows in memory, and a Dask frame is "
+            "read a partition at a time. Leave it out, or fit frame.compute()."
+        )
+    from thetahat.model.surveying import partitioned_model
+
+    partitioned, count = partitioned_model(family, data, formula, options, cluster)
+    return cast(SummedModel, partitioned), None, np.arange(count) if count else None
+
+
 def fit(
     family: Family | str,
     data: Any,
@@ -96,6 +117,7 @@ def fit(
         A name such as "gamma" or "mixture(normal, normal)", or a `Family`.
     data, formula
         Numbers, or a data frame and a formula such as "y ~ x". It acts on the family's first parameter.
+        A Dask frame is summed by partition, where it lives.
     vary, link
         By parameter: another formula, or a function of columns and of names in `start`; and its link.
     fixed, start
@@ -129,14 +151,13 @@ def fit(
         if prior is not None and (estimator.cov != "observed" or bias):
             raise ModelError("prior= cannot be combined with cov=, cluster=, correlation= or bias=.")
     with np.errstate(all="ignore"):
-        model, rows = assemble(resolve(family), data, formula, options)
-
-        if cluster is not None:
-            estimator = replace(estimator, clusters=clusters_of(rows, model.rows, cluster))
-        check_user_density(model, given)
+        model, rows, clusters = _model_of(resolve(family), data, formula, options, cluster, estimator)
+        if clusters is not None:
+            estimator = replace(estimator, clusters=clusters)
+        check_user_density(model.sample, given)
         if prior is None:
             solution = find_maximum(model, given)
-            check_result(model, solution)
+            check_result(model.sample, solution)
             estimation = Estimation(model, solution, estimator)
         else:
             from thetahat.inference.modes import posterior_mode

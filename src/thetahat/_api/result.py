@@ -282,7 +282,7 @@ class Fit:
     def predict(self, new: Any = None, what: str = "mean") -> Floats:
         """The "mean", the "median" or one of the family's parameters, for each new row or each fitted one."""
         with np.errstate(all="ignore"):
-            return self._fitted.rows_for("Prediction").predict(self._fitted.parameters, new, what)
+            return self._fitted.sums_for("Prediction").predict(self._fitted.parameters, new, what)
 
     def _record(self, level: float, method: str) -> dict[str, Any]:
         from thetahat.present.records import fit_record

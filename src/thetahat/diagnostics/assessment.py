@@ -14,7 +14,7 @@ from thetahat.inference.estimation import Estimation
 from thetahat.inference.quantity import Quantity, parameter_quantities
 from thetahat.inference.sandwich import Covariance, sandwich
 from thetahat.model.measures import Evidence, evidence, regression_parameters
-from thetahat.model.protocol import has_rows
+from thetahat.model.protocol import has_rows, has_sums
 from thetahat.resampling.chunks import Streams
 from thetahat.solver import Solution
 
@@ -83,7 +83,7 @@ class Assessment:
         plain = not (
             estimation.covariance.is_sandwich or estimation.estimator.bias or model.objective.has_kinks
         )
-        return plain and has_rows(model) and self.fitted.is_regular and model.n > self.size + 2
+        return plain and has_sums(model) and self.fitted.is_regular and model.n > self.size + 2
 
     @cached_property
     def sandwich(self) -> Covariance:
@@ -92,7 +92,7 @@ class Assessment:
 
     @property
     def tests_identity(self) -> bool:
-        return self.can_doubt_the_model and self.model.n >= 8 * self.size
+        return self.can_doubt_the_model and has_rows(self.model) and self.model.n >= 8 * self.size
 
     @cached_property
     def _identity_test(self) -> IdentityTest | None:

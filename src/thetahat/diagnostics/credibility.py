@@ -1,5 +1,6 @@
 """How a posterior is computed: by quadrature, by importance sampling, or past a budget by Laplace alone."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import cast
@@ -20,8 +21,9 @@ from thetahat.model.penalised import unpenalised
 from thetahat.model.priors import WithPrior
 from thetahat.resampling.chunks import Streams
 
-METHODS = ("auto", "posterior", "laplace", "wald")
+METHODS = ("auto", "posterior", "quadrature", "importance", "laplace", "wald")
 _BUDGET = 300_000_000  # values of the density, times the cost of a pass
+_FEWEST_DRAWS = 2048
 _VALUES = {1: 200, 2: 20_000}  # that quadrature takes, by the number of parameters
 
 
@@ -29,7 +31,11 @@ class Beliefs:
     """All that follows from the posterior with this mode. Its members may raise `NoPosterior`."""
 
     def __init__(self, mode: Fitted, streams: Streams, draws: int | None = None) -> None:
-        self._mode, self._streams, self._count = mode, streams, draws or DRAWS
+        self._mode, self._streams, likelihood = mode, streams, unpenalised(mode.model)
+        self._cost = 1 if getattr(likelihood.objective, "is_reduced", False) else pass_cost(likelihood)
+        self._cost += cast(WithPrior, mode.model).prior.cost
+        affordable = 2 ** int(math.log2(1 + 3 * _BUDGET / self._cost))
+        self._count = draws or min(max(affordable, _FEWEST_DRAWS), DRAWS)
         self.method = "quadrature" if len(mode.point) in _VALUES else "importance"
         self._laws: WeakKeyDictionary[Quantity, Law] = WeakKeyDictionary()
 
@@ -64,24 +70,21 @@ class Beliefs:
             f"and the tail of their weights has Pareto k = {draws.shape:.2f}."
         )
         return text + (
-            " That is too uneven to trust the credible intervals: the posterior is far from normal, or improper. "
-            "Try more draws in fit.posterior(), firmer priors or fewer parameters."
+            " That is too uneven to trust the credible intervals: the posterior is far from normal, or "
+            "improper. Try more draws in fit.posterior(), firmer priors or fewer parameters."
         ) * (not draws.is_reliable)
 
     @property
     def is_affordable(self) -> bool:
         """Whether a printout should wait for it. Without a regular peak there is nothing cheaper."""
-        likelihood = unpenalised(self._mode.model)
-        cost = 0 if getattr(likelihood.objective, "is_reduced", False) else pass_cost(likelihood)
-        cost += cast(WithPrior, self._mode.model).prior.cost
-        work = _VALUES.get(len(self._mode.point), self._count) * cost
+        work = _VALUES.get(len(self._mode.point), self._count) * self._cost
         return work <= _BUDGET or not self._density.top.is_regular
 
     def laplace_interval(self, quantity: Quantity, level: float) -> Interval:
         top = self._density.top
         interval = wald_interval(top, Covariance("observed", top.curvature.working_cov[0]), quantity, level)
         note = (
-            "Integrating the posterior is past the budget of work, so the intervals are from Laplace's normal "
-            "approximation; ask for fit.posterior() if you can wait."
+            "Integrating the posterior is past the budget of work, so the intervals are from Laplace's "
+            "normal approximation; ask for fit.posterior() if you can wait."
         )
         return replace(interval, method="laplace", note=note)

@@ -35,6 +35,12 @@ def _unsettled(model: Model, solution: Solution, curvature: Curvature) -> Findin
     position = int(np.nan_to_num(abs(curvature.jacobian[0, :, coordinate])).argmax())
     name, value = model.names[position], curvature.values[0, position]
     start = model.parameters(solution.starts[:1], FIRST)[0][0, position]
+    if is_spike and hasattr(model, "prior"):
+        text = (
+            f"The posterior's density has no highest point: it rises without limit as {name} goes to "
+            f"{value:.6g}. A mode is a poor summary here; report the median or mean of fit.posterior()."
+        )
+        return Finding("unbounded", name, text)
     if is_spike:
         text = (
             f"The likelihood has no maximum: its log was still rising at {loglik:.6g} when {name} had gone "

@@ -6,7 +6,7 @@ import numpy as np
 
 from thetahat.arrays import Flags, Floats, Ints
 from thetahat.model.climbing import along_axes, units, values_around
-from thetahat.model.protocol import Model, has_rows
+from thetahat.model.protocol import Model, has_sums
 from thetahat.model.rows import FamilyModel
 from thetahat.solver import Solution, Status
 
@@ -141,7 +141,7 @@ class _Irregular:
         model, result = self.model, self.result
         kinked = ~self.is_flat & ~self.blocked.any(axis=1)
         rest = np.ones(len(kinked), bool)
-        if has_rows(model) and kinked.any() and (model.objective.has_kinks or not model.objective.has_edges):
+        if has_sums(model) and kinked.any() and (model.objective.has_kinks or not model.objective.has_edges):
             covariance = invert(model.expected_information(self.points[kinked], self.index[kinked]))
             rest[kinked] = failed = ~np.isfinite(covariance).all(axis=(1, 2))
             result.working_cov[self.index[~rest]] = covariance[~failed]

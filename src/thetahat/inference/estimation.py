@@ -43,7 +43,7 @@ def information(fitted: Fitted, kind: str) -> Floats:
     """In working coordinates."""
     if kind == "observed":
         return -fitted.solution.hessian[0]  # type: ignore[no-any-return]
-    model = fitted.rows_for(f"The {kind} information")
+    model = fitted.sums_for(f"The {kind} information")
     if kind == "opg":
         return score_products(model, fitted.point)
     return model.expected_information(fitted.point[None], FIRST)[0]  # type: ignore[no-any-return]

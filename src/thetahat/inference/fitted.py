@@ -10,7 +10,7 @@ from thetahat.calculus.program import FIRST
 from thetahat.errors import ModelError
 from thetahat.inference.curvature import Curvature, examine
 from thetahat.model.maximum import climb, units
-from thetahat.model.protocol import Model, RowModel, has_rows
+from thetahat.model.protocol import Model, RowModel, SummedModel, has_rows, has_sums
 from thetahat.solver import Solution, Status
 
 
@@ -57,6 +57,10 @@ class Fitted:
                 "none. Use the Wald or profile methods, or give th.fit a family and data in memory."
             )
         return self.model
+
+    def sums_for(self, purpose: str) -> SummedModel:
+        """For work that a partition at a time will do."""
+        return self.model if has_sums(self.model) else self.rows_for(purpose)
 
     def insist_on_highest(self, points: Floats) -> None:
         """Raise `HigherMaximum` if a proper maximum above this one lies uphill of any of the points."""

@@ -19,7 +19,7 @@ from thetahat.inference.fitted import Fitted
 from thetahat.inference.marching import profile_at
 from thetahat.inference.quantity import Quantity
 from thetahat.inference.sandwich import Covariance, score_products
-from thetahat.model.protocol import has_rows
+from thetahat.model.protocol import has_sums
 from thetahat.resampling.chunks import Streams
 
 _AT_THE_END = 25.0  # on a log or logit scale: near enough to the end of a range to stand for it
@@ -136,13 +136,13 @@ class Hypothesis:
         model, (point, fall) = peak.model, self._restricted(peak)
         jet, size = model.objective.jets(point[None], FIRST)[0], len(point)
         information = -jet[1 + size :].reshape(size, size)
-        if has_rows(model):
+        if has_sums(model):
             information = model.expected_information(point[None], FIRST)[0]
         slopes = np.array([quantity.jets(model, point[None], FIRST)[1][0] for quantity in self.quantities])
         along = slopes @ invert(information)
         if covariance.is_sandwich:
             estimator = self._estimation.estimator
-            information = score_products(peak.rows_for("A sandwich"), point, "HC0", estimator.clusters)
+            information = score_products(peak.sums_for("A sandwich"), point, "HC0", estimator.clusters)
         step = along @ jet[1 : 1 + size]
         statistic = float(step @ invert(along @ information @ along.T) @ step)
         return self._referred(statistic if fall or not self.on_boundary else 0.0, "score")

@@ -15,7 +15,7 @@ from thetahat.resampling.chunks import Streams
 
 DRAWS = 2**14
 _ADAPTATIONS, _GOOD_SHARE = 6, 0.6
-# Past this shape, no practical number of draws helps (Vehtari and others, Pareto smoothed importance sampling).
+# Past this shape no practical number of draws helps (Vehtari et al., Pareto smoothed importance sampling).
 _WORST_SHAPE, _FEWEST_EFFECTIVE = 0.7, 400
 
 

@@ -11,13 +11,14 @@ from thetahat.inference.fitted import Fitted
 from thetahat.inference.panels import FARTHEST
 from thetahat.inference.quantity import Quantity
 from thetahat.model.maximum import climb, find_maximum, units
+from thetahat.model.penalised import unpenalised
 from thetahat.model.priors import WithPrior
 from thetahat.model.protocol import Model
 from thetahat.native.threads import slices
-from thetahat.solver import Solution, Status
+from thetahat.solver import Solution, Status, newton
 
 _LOG_RANGE = 300.0  # of a log or a logit: the square of its exponential is still a float
-_POINTS_AT_ONCE = 2**15
+_POINTS_AT_ONCE, _MOST_RIDGES = 2**15, 8
 
 
 class NoPosterior(ModelError):
@@ -52,7 +53,8 @@ class PosteriorDensity:
         found = climb(self.model.objective, starts, np.zeros(len(starts), np.int64), self.model.reach)
         self.peaks, self.covariances = top.point[None], _covariances(self.model, top.solution)
         self.lengths = np.sqrt(self.covariances[0].diagonal())
-        rivals = np.flatnonzero((found.status == Status.CONVERGED) & (found.values > top.loglik - 30))
+        heights = self._labelled(found.points, found.values - top.loglik)
+        rivals = np.flatnonzero((found.status == Status.CONVERGED) & (heights > -30))
         for index in rivals.tolist():
             if (abs(found.points[index] - self.peaks) > 0.5 * self.lengths).any(axis=1).all():
                 self.peaks = np.vstack([self.peaks, found.points[index]])
@@ -62,6 +64,7 @@ class PosteriorDensity:
         self._origin = np.where(self._is_log & ~top.is_regular, 0, top.point)
         self._limits = np.where(self._is_log, _LOG_RANGE, FARTHEST / 10 * self.lengths)
         self._refuse_level_rays()
+        self._refuse_level_ridges()
         if not top.solution.settled[0]:
             raise NoPosterior(
                 "The posterior's density has no peak that could be found, so it may be improper. "
@@ -78,7 +81,18 @@ class PosteriorDensity:
 
     def logs(self, points: Floats) -> Floats:
         logs, inside = np.full(len(points), -np.inf), (abs(points - self._origin) <= self._limits).all(axis=1)
-        logs[inside] = self._unbounded_logs(points[inside])
+        logs[inside] = self._labelled(points[inside], self._unbounded_logs(points[inside]))
+        return logs
+
+    def _labelled(self, points: Floats, logs: Floats) -> Floats:
+        """With no mass at a point that only swaps the labels of another, as a mixture's components can."""
+        usual = (
+            unpenalised(self.model).canonical(points, np.zeros(len(points), np.int64)) if len(logs) else None
+        )
+        if usual is not None:
+            swapped = np.flatnonzero((usual != points).any(axis=1))
+            copies = np.isclose(self._unbounded_logs(usual[swapped]), logs[swapped], 1e-9, 1e-6)
+            logs[swapped[copies]] = -np.inf
         return logs
 
     def linked(self, quantity: Quantity, points: Floats) -> Floats:
@@ -119,6 +133,24 @@ class PosteriorDensity:
         needed = np.where((abs(moves) / limits)[:, self._is_log].max(axis=1, initial=0) > 0.5, 0, np.log(2))
         if (level := (near > -1e6) & (near - far < needed + 1e-3)).any():
             raise self._improper(moves[np.where(level, far, -np.inf).argmax()], "improper")
+
+    def _refuse_level_ridges(self) -> None:
+        """The same for a log's own marginal density, by Laplace's method, since a ridge may bend or widen."""
+        if self.size == 1 or self.model.objective.numerical or cast(WithPrior, self.model).prior.cost:
+            return
+        axes = np.eye(self.size)[self._is_log][:_MOST_RIDGES]
+        moves = np.vstack([axes, -axes])
+        points, held, heights = np.tile(self._origin, (len(moves), 1)), moves != 0, []
+        owners, reach = np.zeros(len(moves), np.int64), np.where(held, 0, self.model.reach)
+        for share in (0.25, 0.5) if len(moves) else ():
+            starts = np.where(held, self._origin + share * _LOG_RANGE * moves, points)
+            found = newton(self.model.objective.jets, starts, owners, reach, 40)
+            bends = np.where(held[:, None] | held[:, :, None], np.eye(self.size), -found.hessian)
+            height = found.values - self.top.loglik - np.linalg.slogdet(np.nan_to_num(bends))[1] / 2
+            points = found.points
+            heights.append(np.where((found.status == Status.CONVERGED) & np.isfinite(height), height, np.nan))
+        if heights and (level := (heights[0] > -1e6) & (heights[0] - heights[1] < 1e-3)).any():
+            raise self._improper(moves[level.argmax()] * self.lengths, "improper")
 
     def refuse_mass_at_walls(self, points: Floats, weights: Floats) -> None:
         """Mass near the limits of the arithmetic means that there is more beyond them."""

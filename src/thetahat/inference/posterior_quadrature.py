@@ -26,12 +26,13 @@ _FAINT_LINE = 7.0  # below the peak by this log, a line needs only absolute accu
 
 def _axes(density: PosteriorDensity, quantity: Quantity) -> Floats:
     """One standard deviation along the lines, then across them."""
-    root = np.linalg.cholesky(density.covariances[0])
+    root: Floats = np.asarray(np.linalg.cholesky(density.covariances[0]), np.float64)
     if density.size == 1:
-        return root  # type: ignore[return-value]
+        return root
     slope = np.nan_to_num(quantity.jets(density.model, density.peaks[:1], FIRST)[1][0] @ root)
     angle = np.arctan2(slope[1], slope[0])
-    return np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]) @ root.T
+    turn: Floats = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    return turn @ root.T
 
 
 def _breaks(density: PosteriorDensity, axes: Floats) -> list[Floats]:

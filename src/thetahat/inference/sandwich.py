@@ -9,7 +9,8 @@ from thetahat.arrays import Floats, Ints
 from thetahat.inference.curvature import invert
 from thetahat.inference.fitted import Fitted
 from thetahat.model.measures import leading_predictors
-from thetahat.model.protocol import RowDerivatives, RowModel
+from thetahat.model.protocol import RowDerivatives, SummedModel, has_rows
+from thetahat.model.rows import FamilyModel
 
 HETEROSKEDASTIC = ("HC0", "HC1", "HC2", "HC3")
 
@@ -24,49 +25,67 @@ class Covariance:
     df: float = math.inf
 
 
-def has_fractional_weights(model: RowModel) -> bool:
-    return model.weights is not None and bool((model.weights != np.floor(model.weights)).any())
+def has_fractional_weights(model: SummedModel) -> bool:
+    return model.has_fractional_weights
 
 
-def _leverages(model: RowModel, rows: RowDerivatives) -> Floats:
-    """Each observation's share in its own fitted value, weighted as in iterated least squares."""
-    leading = rows.only(leading_predictors(model))
+def _curvatures(part: FamilyModel, rows: RowDerivatives) -> tuple[RowDerivatives, Floats]:
+    """The leading predictors, and one observation's weight in iterated least squares."""
+    leading = rows.only(leading_predictors(part))
     curvatures = -leading.second if len(leading.first) > 1 else np.maximum(-leading.second, 0)
     if not curvatures.any():  # on a kink all rows count alike
         curvatures = curvatures + np.eye(len(curvatures))[:, :, None]
-    weighted = curvatures if model.weights is None else curvatures * model.weights[0]
-    total = leading.total(weighted)
-    inverse = invert(total)
-    if not np.isfinite(inverse).all():
-        inverse[:] = np.linalg.pinv(total)
-    shares = leading.predictor_covariances(inverse) * (
-        weighted if has_fractional_weights(model) else curvatures
-    )
-    return np.clip(shares.sum(axis=(0, 1)), 0, 1)  # type: ignore[no-any-return]
+    return leading, curvatures
 
 
-def score_products(model: RowModel, point: Floats, kind: str = "HC0", clusters: Ints | None = None) -> Floats:
+def score_products(
+    model: SummedModel, point: Floats, kind: str = "HC0", clusters: Ints | None = None
+) -> Floats:
     """The sum of the scores' outer products, with the kind's small-sample correction."""
-    rows, fractional = model.row_derivatives(point), has_fractional_weights(model)
-    first, factor = rows.first, 1.0
+    fractional, inverse = model.has_fractional_weights, None
+    at_hand = model.row_derivatives(point) if has_rows(model) else None
+    groups = 0 if clusters is None else int(clusters.max()) + 1
+
+    def bends(part: FamilyModel) -> Floats:
+        leading, curvatures = _curvatures(part, at_hand or part.row_derivatives(point))
+        return leading.total(curvatures if part.weights is None else curvatures * part.weights[0])
+
+    def products(part: FamilyModel) -> Floats:
+        rows, weights = (
+            at_hand or part.row_derivatives(point),
+            1.0 if part.weights is None else part.weights[0],
+        )
+        first = rows.first
+        if inverse is not None:
+            leading, curvatures = _curvatures(part, rows)
+            leverages = (leading.predictor_covariances(inverse) * curvatures).sum(axis=(0, 1))
+            rest = 1 - np.clip(leverages * weights if fractional else leverages, 0, 1)
+            # A row that is fitted exactly has no residual to inflate.
+            first = first * np.where(rest > 1e-9, rest ** (-0.5 if kind == "HC2" else -1), 0)
+        if clusters is None:
+            # A frequency stands for that many rows; a sampling weight scales one row's score.
+            return rows.total(first[:, None] * (first * weights ** (1 + fractional)))
+        own = part.origin.clusters
+        sums = rows.by_group(first * weights, clusters if own is None else own)
+        return np.pad(sums, [(0, 0), (0, groups - sums.shape[1])])
+
     if kind in ("HC2", "HC3"):
-        rest = 1 - _leverages(model, rows)
-        # A row that is fitted exactly has no residual to inflate.
-        first = first * np.where(rest > 1e-9, rest ** (-0.5 if kind == "HC2" else -1), 0)
+        inverse = invert(total := model.summed(bends))
+        if not np.isfinite(inverse).all():
+            inverse[:] = np.linalg.pinv(total)
+    meat = model.summed(products, by_cluster=bool(groups))
+    if groups:
+        meat = groups / (groups - 1) * meat @ meat.T
     if kind == "HC1":
-        n = model.rows if fractional else model.n
-        coefficients = sum(len(rows.designs[j]) for j in leading_predictors(model))
-        factor = np.divide(n - (clusters is not None), n - max(coefficients, len(model.coefficients)))
-    weights = 1.0 if model.weights is None else model.weights[0]
-    if clusters is None:
-        # A frequency stands for that many rows; a sampling weight scales one row's score.
-        return factor * rows.total(first[:, None] * (first * weights ** (1 + fractional)))
-    sums = rows.by_group(first * weights, clusters)
-    return factor * sums.shape[1] / (sums.shape[1] - 1) * sums @ sums.T  # type: ignore[no-any-return]
+        form, n = model.sample, model.rows if fractional else model.n
+        designs = form.designs
+        coefficients = sum(designs[j].size if j < len(designs) else 1 for j in leading_predictors(form))
+        meat *= np.divide(n - bool(groups), n - max(coefficients, len(model.coefficients)))
+    return meat
 
 
 def sandwich(fitted: Fitted, kind: str, clusters: Ints | None = None) -> Covariance:
-    meat = score_products(fitted.rows_for("A sandwich"), fitted.point, kind, clusters)
+    meat = score_products(fitted.sums_for("A sandwich"), fitted.point, kind, clusters)
     bread = fitted.curvature.working_cov[0]
     if clusters is None:
         return Covariance(kind, bread @ meat @ bread, True)

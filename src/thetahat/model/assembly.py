@@ -1,7 +1,7 @@
 """From what the user passed to a checked `FamilyModel`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from thetahat.families.domains import LINKS
 from thetahat.model import formulas, responses
 from thetahat.model.design import Design, conditioned
 from thetahat.model.formulas import Terms
+from thetahat.model.likelihood import Kind
 from thetahat.model.predictors import (
     Fixed,
     Linear,
@@ -129,14 +130,39 @@ def _equations(family: Family, right: str, options: Options) -> tuple[Family, di
     return family, equations
 
 
+@dataclass
+class Reading:
+    """The checked rows of a table, before any design is built. `terms` and `functions` are by parameter."""
+
+    family: Family
+    response: str
+    terms: dict[str, Terms]
+    functions: dict[str, Nonlinear]
+    rows: Rows
+    dropped: int
+    columns: dict[str, Floats]
+    constants: dict[str, Floats]
+    kinds: frozenset[Kind]
+
+    @property
+    def length(self) -> int:
+        return int(self.columns["y"].shape[1])
+
+    def named_columns(self, parameter: str, rows: Rows | None = None) -> dict[str, Floats]:
+        """A formula's columns by their coefficients' names."""
+        prefix = "" if parameter == next(iter(self.family.parameters)) else f"{parameter}."
+        names, columns = self.terms[parameter].evaluate(rows or self.rows)
+        return {prefix + name: column for name, column in zip(names, columns, strict=True)}
+
+
 def _design(
-    terms: Terms, prefix: str, rows: Rows, length: int, fixed: Mapping[str, float]
+    reading: Reading, parameter: str, fixed: Mapping[str, float], like: Design | None
 ) -> tuple[Design, list[str], Floats | None]:
     """The design of the free coefficients, the names of the fixed ones, and their part of the predictor."""
+    terms, rows, length = reading.terms[parameter], reading.rows, reading.length
     # Plain columns are read in place, even where rows are dropped.
-    places = np.flatnonzero(rows.kept) if terms.plain and rows.kept is not None else None
-    names, columns = terms.evaluate(rows if places is None else Rows(rows.table, None))
-    named = {prefix + name: column for name, column in zip(names, columns, strict=True)}
+    places = np.flatnonzero(rows.kept) if terms.plain and rows.kept is not None and not like else None
+    named = reading.named_columns(parameter, None if places is None else Rows(rows.table, None))
     free = {name: column for name, column in named.items() if name not in fixed}
     held = [name for name in named if name in fixed]
     if not free:
@@ -147,7 +173,8 @@ def _design(
         raise ModelError(
             f"{len(free):,} coefficients are too many; the limit is {formulas.MAX_COEFFICIENTS:,}."
         )
-    design = conditioned(list(free), list(free.values()), length, places)
+    columns = list(free.values())
+    design = like.on(columns, length) if like else conditioned(list(free), columns, length, places)
     if places is not None:
         named = {name: rows.select(named[name]) for name in (held if design else named)}
     for name in held if design else named:
@@ -162,8 +189,10 @@ def _design(
     return design, held, sum(fixed[name] * named[name] for name in held) * np.ones(length) if held else None
 
 
-def assemble(family: Family, data: Any, formula: str | None, options: Options) -> tuple[FamilyModel, Rows]:
-    """The model, and the rows that it kept."""
+def read_rows(
+    family: Family, data: Any, formula: str | None, options: Options, known: Mapping[str, Terms] | None = None
+) -> Reading:
+    """`known` are terms that have their levels and knots already."""
     table, response, right = _table_and_formula(data, formula)
     family, equations = _equations(family, right, options)
     fixed = options.fixed
@@ -180,7 +209,7 @@ def assemble(family: Family, data: Any, formula: str | None, options: Options) -
             functions[name], read = trace_function(equation, table.names, options.start, fixed)
             numbers |= {covariate_name(column): table.numbers(column, column) for column in read}
         else:
-            terms[name] = Terms.of(
+            terms[name] = (known or {}).get(name) or Terms.of(
                 formulas.with_other_columns(
                     equation, table, [response, *responses.column_names(options).values()]
                 ),
@@ -192,16 +221,29 @@ def assemble(family: Family, data: Any, formula: str | None, options: Options) -
     if len(numbers) > 1 or missing:
         same_length({**missing, **numbers})
     rows, dropped = responses.usable_rows(table, numbers, missing, response)
-    columns, constants, kinds = responses.checked(family, rows, numbers, response, options)
+    checked = responses.checked(family, rows, numbers, response, options)
+    terms = {name: terms[name] for name in family.parameters if name in terms} if len(terms) > 1 else terms
+    return Reading(family, response, terms, functions, rows, dropped, *checked)
 
-    first, length = next(iter(family.parameters)), columns["y"].shape[1]
+
+def assemble(
+    family: Family,
+    data: Any,
+    formula: str | None,
+    options: Options,
+    known_terms: Mapping[str, Terms] | None = None,
+    like: Sequence[Design] = (),
+) -> tuple[FamilyModel, Rows]:
+    """The model, and the rows that it kept. With another's terms and designs, it has the same coordinates."""
+    reading = read_rows(family, data, formula, options, known_terms)
+    family, response, terms, functions, rows, dropped, columns, constants, kinds = vars(reading).values()
+    first, fixed = next(iter(family.parameters)), options.fixed
     predictors: list[Predictor] = []
-    designs, used = [], set()
+    designs: list[Design] = []
+    used = set()
     for name, domain in family.parameters.items():
         if name in terms:
-            design, held, known = _design(
-                terms[name], "" if name == first else f"{name}.", rows, length, fixed
-            )
+            design, held, known = _design(reading, name, fixed, like[len(designs)] if like else None)
             offsets = [
                 part
                 for part in (known, columns.pop("offset", None) if name == first else None)

@@ -98,7 +98,7 @@ class Chart:
                 row = [derivative(node, each) for each in self._inputs]
             except NoDerivative as error:
                 raise ModelError(
-                    f"The prior's Jacobian needs the derivative of the mapping in reparameterize, but {error}."
+                    f"The prior's Jacobian needs the derivative of reparameterize's mapping, but {error}."
                 ) from None
             slopes = np.nan_to_num(np.array(evaluate(row, self._inputs, probe)))
             wider = np.vstack([basis, slopes / (np.linalg.norm(slopes) or 1)])

@@ -37,6 +37,14 @@ class Design:
         )
         return replace(self, matrix=np.ascontiguousarray(matrix))
 
+    def on(self, columns: Sequence[Floats], length: int) -> "Design | None":
+        """The design of other rows in the same coordinates, or None if a value is not finite."""
+        matrix = np.empty((self.size, length))
+        for span in slices(length, 16_384):
+            block = np.broadcast_arrays(*[column[span] if column.ndim else column for column in columns])
+            matrix[:, span] = self.to_coefficients.T @ np.array(block, np.float64).reshape(len(columns), -1)
+        return replace(self, matrix=matrix[None]) if np.isfinite(matrix.sum()) else None
+
     def is_cramped(self) -> Flags:
         """For each problem, whether some coordinate varies, but by a tiny part of what it does among all."""
         spans = np.ptp(self.matrix, axis=2)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from thetahat.arrays import Floats
+from thetahat.arrays import Floats, Ints
 from thetahat.errors import DataError, ModelError, unknown_name
 from thetahat.model.tables import Rows, Table
 
@@ -37,9 +37,13 @@ def split(formula: str) -> tuple[str, str]:
     return re.sub(r"^`([^`]*)`$", r"\1", left.strip()), right.strip()
 
 
+def has_dot(text: str) -> bool:
+    return "." in text and bool(_DOT.search(text))
+
+
 def with_other_columns(text: str, table: Table, used: list[str]) -> str:
     """The formula with a lone dot written out as every column that has no other role."""
-    if "." not in text or not _DOT.search(text):
+    if not has_dot(text):
         return text
     taken = {*used, *_words(used[0])}
     others = [name if name.isidentifier() else f"`{name}`" for name in table.names if name not in taken]
@@ -86,6 +90,24 @@ def _compact(column: Any, frame: Any) -> Any:
         return frame[column.name].to_numpy()
     values = column.to_numpy(np.float64, na_value=np.nan)
     return flags if ((flags := values.astype(bool)) == values).all() else values
+
+
+def _computed(expression: str, frame: Any) -> Any:
+    """The values of a computed factor, such as C(x // 10), or None if the expression gives numbers."""
+    import pandas
+    from formulaic.transforms import TRANSFORMS
+    from formulaic.utils.stateful_transforms import stateful_eval
+
+    try:
+        values = stateful_eval(expression, {**TRANSFORMS, **frame}, {}, {}, None)
+    except Exception:  # building the design will explain it
+        return None
+    is_declared = expression.startswith("C(")
+    values = getattr(values, "__wrapped__", values)
+    if np.ndim(values) != 1:
+        return None
+    series = pandas.Series(values)
+    return series if is_declared or series.dtype.kind not in "iuf" else None
 
 
 def _refuse_stray_text(column: Any, rows: Rows) -> None:
@@ -160,6 +182,27 @@ class Terms:
             else:
                 matrix = self._spec.get_model_matrix(frame, context={})
         return list(matrix.columns), [_compact(column, frame) for _, column in matrix.items()]
+
+    def telling_rows(self, rows: Rows) -> Ints:
+        """Rows that show all levels and ranges: the first of each level, and those with the extremes."""
+        import pandas
+
+        frame = pandas.DataFrame(
+            {name: rows.select(rows.table.covariate(name)) for name in self.variables}, copy=False
+        ).reset_index(drop=True)
+        declared = {name.strip("`") for name in _FACTOR.findall(self.text)}
+        factors = [frame[name] for name in frame if frame[name].dtype.kind not in "iuf" or name in declared]
+        with _explained(self.text):
+            for part in (
+                set() if self.plain else {part for term in _parsed(self.text) for part in term.factors}
+            ):
+                if part.expr not in frame and _words(part.expr) & set(frame):
+                    values = _computed(part.expr, frame)
+                    factors += [] if values is None else [values]
+        found = [np.flatnonzero(~levels.duplicated())[: MAX_COEFFICIENTS + 2] for levels in factors]
+        numeric = [frame[name] for name in frame if frame[name].dtype.kind in "iuf"]
+        ends = [end for column in numeric for end in (column.argmin(), column.argmax())]
+        return np.hstack([np.array(ends, np.int64), *found])
 
     def _check_width(self, frame: Any, rows: Rows) -> None:
         """Note each factor's levels, and refuse a design too wide to build."""

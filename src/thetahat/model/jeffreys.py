@@ -13,9 +13,9 @@ from thetahat.model.penalised import SmoothPenalty
 from thetahat.model.prior_terms import Differenced
 from thetahat.model.rows import FamilyModel
 
-
 _ROUNDING = 1e-14  # in the eigenvalues of a matrix with a unit diagonal
-_NODES = 200  # about how many rows' work an expectation takes
+# In rows' work: an expectation in one row, and a quadrature that is called for one point.
+_NODES, _CALL = 200, 200_000
 
 
 def _log_determinants(matrices: Floats) -> Floats:
@@ -34,6 +34,8 @@ class _HalfLogInformation:
             self._expecting = replace(model, columns={Y.data: np.repeat(model.y[:, :1], 2, axis=0)})
         self._is_canonical = self._observed_is_expected()
         self.cost = pass_cost(model) if self._is_canonical else _NODES * pass_cost(self._expecting)
+        if not self._is_canonical and self._expecting is model:
+            self.cost += _CALL
 
     def _observed(self, points: Floats, owners: Ints) -> Floats:
         size = points.shape[1]
@@ -53,7 +55,8 @@ class _HalfLogInformation:
         )
 
     def __call__(self, points: Floats, owners: Ints) -> Floats:
-        values, finite = np.full(len(points), -np.inf), np.isfinite(points).all(axis=1)
+        # Where the likelihood is nothing there may be no distribution to take expectations under.
+        values, finite = np.full(len(points), -np.inf), self._model.objective.values(points, owners) > -1e100
         if finite.any():
             information = self._observed if self._is_canonical else self._expecting.expected_information
             values[finite] = _log_determinants(information(points[finite], owners[finite])) / 2
@@ -69,8 +72,8 @@ def jeffreys(model: FamilyModel) -> tuple[SmoothPenalty, float]:
         )
     if model.unidentified:
         raise ModelError(
-            f"Jeffreys' prior does not exist, since the design cannot tell {', '.join(model.unidentified[:8])} "
-            "apart. Drop a term, or state a prior for each coefficient."
+            "Jeffreys' prior does not exist, since the design cannot tell "
+            f"{', '.join(model.unidentified[:8])} apart. Drop a term, or state a prior for each coefficient."
         )
     values = _HalfLogInformation(model)
     return SmoothPenalty(values, Differenced(values, model)), values.cost

@@ -8,7 +8,7 @@ import numpy as np
 from thetahat.arrays import Floats
 from thetahat.calculus import ordered
 from thetahat.model.likelihood import UPPER, WEIGHT
-from thetahat.model.protocol import Model, RowModel
+from thetahat.model.protocol import Model, RowModel, has_sums
 from thetahat.model.rows import FamilyModel
 
 _SLOW_ROW = 40  # the cost of a row that needs quadrature or differences, against a compiled one's
@@ -24,25 +24,33 @@ class Evidence:
     discrete: bool = False
 
 
-def evidence(model: Model) -> Evidence:
-    if not isinstance(model, FamilyModel):
-        return Evidence(math.nan)
-    y, discrete = model.y[0], model.family.support.discrete
+def _tallies(part: FamilyModel) -> Floats:
+    """Rows open above, rows open below, events and non-events."""
+    y, tallies = part.y[0], np.zeros(4)
 
     def total(values: Floats) -> float:
-        return float(values.sum() if model.weights is None else values @ model.weights[0])
+        return float(values.sum() if part.weights is None else values @ part.weights[0])
 
-    if model.is_censored:
-        open_above, open_below = total(model.columns[UPPER.data][0] == np.inf), total(y == -np.inf)
-        return Evidence(model.n - max(open_above, open_below), "events", discrete)
-    if not discrete:
+    if part.is_censored:
+        tallies[:2] = total(part.columns[UPPER.data][0] == np.inf), total(y == -np.inf)
+    elif part.family.support.discrete:
+        ceiling = {**part.constants, **part.columns}.get("trials", np.array(part.family.support.high))
+        tallies[2:] = total(abs(y)), total(np.ravel(ceiling) - y) if np.isfinite(ceiling).all() else np.inf
+    return tallies
+
+
+def evidence(model: Model) -> Evidence:
+    if not has_sums(model):
+        return Evidence(math.nan)
+    form, discrete = model.sample, model.sample.family.support.discrete
+    if not (form.is_censored or discrete):
         return Evidence(model.n)
-    ceiling = {**model.constants, **model.columns}.get("trials", np.array(model.family.support.high))
-    count, unit = total(abs(y)), "events"
-    if np.isfinite(ceiling).all() and (rest := total(np.ravel(ceiling) - y)) < count:
-        count, unit = rest, "non-events"
+    open_above, open_below, events, others = model.summed(_tallies).tolist()
+    if form.is_censored:
+        return Evidence(model.n - max(open_above, open_below), "events", discrete)
+    count, unit = (others, "non-events") if others < events else (events, "events")
     # One large count fixes a mean well, but not a dispersion.
-    if len(model.likelihood.variables) > 1 and model.n < count:
+    if len(form.likelihood.variables) > 1 and model.n < count:
         return Evidence(model.n, discrete=True)
     return Evidence(count, unit, discrete=True)
 
@@ -71,9 +79,9 @@ def leading_predictors(model: Model) -> list[int]:
 
 def regression_parameters(model: Model) -> set[str]:
     """The coefficients of formulas with covariates, and of users' functions."""
-    if not isinstance(model, FamilyModel):
+    if not has_sums(model):
         return set()
-    nonlinear = [name for name, (_, _, link) in model.layout.scalars.items() if link is None]
+    nonlinear = [name for name, (_, _, link) in model.sample.layout.scalars.items() if link is None]
     return {*model.coefficients, *nonlinear}
 
 

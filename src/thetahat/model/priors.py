@@ -14,7 +14,7 @@ from thetahat.model.jeffreys import jeffreys
 from thetahat.model.penalised import Penalised, Penalty
 from thetahat.model.prior_statements import statement_of
 from thetahat.model.prior_terms import GraphPenalty, log_stretches
-from thetahat.model.protocol import Model
+from thetahat.model.protocol import Model, SummedModel
 from thetahat.model.rows import FamilyModel
 
 _SCATTERED = 256
@@ -77,7 +77,7 @@ class WithPrior(Penalised):
                 ).reshape(tried.shape[:2])
                 values = np.where(np.isfinite(values), values, -np.inf)
                 best = tried[np.arange(len(part)), values.argmax(axis=1)]
-                points[part] = np.where(np.isfinite(values).any(axis=1)[:, None], best, points[part])
+                points[part] = np.where(values.max(axis=1, keepdims=True) > -np.inf, best, points[part])
             lost = lost[~np.isfinite(self.objective.values(points[lost], owners[lost]))]
         return points
 
@@ -109,7 +109,7 @@ def with_prior(model: Model, prior: Any, jacobian: bool = True) -> Model:
     """
     if not isinstance(jacobian, bool | np.bool_):
         raise ModelError(f"jacobian= takes True or False, not {jacobian!r:.60}.")
-    form = model if isinstance(model, FamilyModel) else cast(FamilyModel, cast(Any, model).sample)
+    form = cast(FamilyModel, cast(SummedModel, model).sample)
     chart = Chart(form)
     statement = statement_of(prior, chart, form.names)
     if form is not model and (statement.is_jeffreys or model.unidentified):

@@ -157,11 +157,34 @@ class Model(Protocol):
         """Which of these local maxima are artefacts, such as a collapsed component."""
 
 
-class RowModel(Model, Protocol):
-    """A model of independent rows. Methods that take one point refer to the first problem."""
+class SummedModel(Model, Protocol):
+    """A sum over independent rows, which may be in partitions on other machines."""
 
     @property
     def rows(self) -> int: ...
+
+    @property
+    def has_fractional_weights(self) -> bool: ...
+
+    @property
+    def sample(self) -> Any:
+        """A `FamilyModel` in the same coordinates: on all rows if they are at hand, or else on a few."""
+
+    def summed(self, question: Callable[[Any], Floats], by_cluster: bool = False) -> Floats:
+        """The sum of the answers about each partition's `FamilyModel`, which knows its clusters if asked."""
+
+    def feature(
+        self, kind: str, at: Any, argument: float, parameters: Mapping[str, Node]
+    ) -> tuple[Node, Domain]:
+        """The graph and range of a "quantile", "sf" or "mean" of the distribution at one new row."""
+
+    def expected_information(self, points: Floats, owners: Ints) -> Floats: ...
+
+    def predict(self, parameters: Floats, new: Any, what: str) -> Floats: ...
+
+
+class RowModel(SummedModel, Protocol):
+    """A model whose rows are at hand. Methods that take one point refer to the first problem."""
 
     @property
     def is_censored(self) -> bool: ...
@@ -181,20 +204,15 @@ class RowModel(Model, Protocol):
     def select(self, owners: Ints | slice) -> "RowModel":
         """Some of the problems."""
 
-    def feature(
-        self, kind: str, at: Any, argument: float, parameters: Mapping[str, Node]
-    ) -> tuple[Node, Domain]:
-        """The graph and range of a "quantile", "sf" or "mean" of the distribution at one new row."""
-
-    def expected_information(self, points: Floats, owners: Ints) -> Floats: ...
-
     def simulate(self, point: Floats, generator: np.random.Generator, count: int) -> "RowModel":
         """`count` new data sets from the model at the point, with the same design."""
 
     def reweighted(self, weights: Floats) -> "RowModel":
         """One problem for each row of frequencies."""
 
-    def predict(self, parameters: Floats, new: Any, what: str) -> Floats: ...
+
+def has_sums(model: Model) -> TypeGuard[SummedModel]:
+    return hasattr(model, "summed")
 
 
 def has_rows(model: Model) -> TypeGuard[RowModel]:

@@ -24,6 +24,14 @@ _ROLES = (WEIGHT.data, "offset", "trials", "event", *_OPEN_WHEN_EMPTY)
 _FIX = "Correct or drop such rows."
 
 
+class NoRows(DataError):
+    """Nothing is left to fit, after `dropped` rows with missing values."""
+
+    def __init__(self, message: str, dropped: int = 0) -> None:
+        super().__init__(message)
+        self.dropped = dropped
+
+
 def _sources(options: Options) -> dict[str, Any]:
     limits = (None, None) if options.truncated is None else options.truncated
     if not isinstance(limits, tuple | list) or len(limits) != 2:
@@ -58,7 +66,7 @@ def usable_rows(
     if not y.ndim:
         raise DataError(f"{response} must be a column of numbers, not the single value {y}.")
     if not y.size:
-        raise DataError(f"There are no rows to fit: {response} is empty.")
+        raise NoRows(f"There are no rows to fit: {response} is empty.")
     if len(numbers) == 1 and not missing and not np.isnan(y.min()):
         return Rows(table, None), 0
     gaps = np.isnan(y) & np.isnan(numbers[UPPER.data]) if UPPER.data in numbers else np.isnan(y)
@@ -70,7 +78,7 @@ def usable_rows(
     kept = ~gaps & (numbers[WEIGHT.data] != 0) if WEIGHT.data in numbers else ~gaps
     if not kept.any():
         cause = "a missing value" if gaps.all() else "a missing value or a weight of 0"
-        raise DataError(f"There are no rows to fit: each of the {len(y):,} has {cause}.")
+        raise NoRows(f"There are no rows to fit: each of the {len(y):,} has {cause}.", int(gaps.sum()))
     return Rows(table, None if kept.all() else kept), int(gaps.sum())
 
 

@@ -43,6 +43,7 @@ class Origin:
     censoring: str | None = None
     start: Mapping[str, float] = field(default_factory=dict)
     row_names: RowNames = field(default_factory=RowNames)
+    clusters: Ints | None = None  # of a partition's rows, numbered across the whole frame
 
 
 @lru_cache(maxsize=256)
@@ -108,6 +109,17 @@ class FamilyModel:
     @property
     def weights(self) -> Floats | None:
         return self.columns.get(WEIGHT.data)
+
+    @property
+    def has_fractional_weights(self) -> bool:
+        return self.weights is not None and bool((self.weights != np.floor(self.weights)).any())
+
+    @property
+    def sample(self) -> FamilyModel:
+        return self
+
+    def summed(self, question: Callable[[FamilyModel], Floats], by_cluster: bool = False) -> Floats:
+        return question(self)
 
     @property
     def n(self) -> float:

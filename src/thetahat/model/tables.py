@@ -15,6 +15,10 @@ def is_table(data: object) -> bool:
     return isinstance(data, Mapping | Table) or hasattr(data, "collect_schema") or hasattr(data, "columns")
 
 
+def is_dask(data: object) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
 def _from_pandas(value: object) -> bool:
     return "pandas" in sys.modules and type(value).__module__.startswith("pandas")
 
@@ -130,6 +134,8 @@ class Table:
         held = pandas.api.types.infer_dtype(series)
         if held in ("decimal", "floating", "integer", "mixed-integer-float") and series.dtype == object:
             return pandas.Series(self.numbers(name, name))
+        if held == "string" and series.dtype != object:
+            return series.astype(str)  # formulaic takes nullable and Arrow text for numbers
         if held.startswith(("date", "time", "period", "complex")):
             raise DataError(
                 f"Column {name!r} holds {held} values, such as {series.dropna().iloc[0]}. "
