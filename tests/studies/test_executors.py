@@ -13,7 +13,11 @@ from numpy.testing import assert_array_equal
 
 import thetahat as th
 from thetahat.resampling import progress
-from thetahat.resampling.executors import run_all
+from thetahat.resampling.executors import run_each
+
+
+def run_all(work, tasks, executor, label=""):
+    run_each(work, tasks, lambda index, result: None, executor, False, label)
 
 
 def own_family():
@@ -39,16 +43,31 @@ def executor(request):
         yield client if request.param == "client" else client.get_executor()
 
 
+def test_study_of_an_own_family(executor):
+    options = {
+        "estimators": {"scaled": lambda y: y.mean() / 1.25},
+        "derive": {"twice": lambda p: 2 * p.scale},
+    }
+    here, there = (
+        th.simulate(own_family()(2), [5, 20], 30, **options, executor=each) for each in (None, executor)
+    )
+    assert_array_equal(there.estimates["scale"], here.estimates["scale"])
+    assert there.to_dict() == here.to_dict()
+
+
 def test_bootstrap_of_an_own_family(executor):
-    fit = th.fit(own_family(), np.random.default_rng(0).rayleigh(2, 1500))
-    here, there = (fit.bootstrap(200, "cases", executor=each) for each in (None, executor))
+    fit = th.fit(own_family(), np.random.default_rng(0).rayleigh(2, 4000))
+    here, there = (fit.bootstrap(70, "cases", executor=each) for each in (None, executor))
     assert_array_equal(there.estimates["scale"], here.estimates["scale"])
 
 
-def test_check_of_a_regression(executor):
-    fit = th.fit("normal", pd.read_csv("examples/cars.csv"), "dist ~ np.log(speed)")
-    slope = fit.derive(lambda p: p["np.log(speed)"] / 2)
-    assert fit.check(slope, reps=30, executor=executor).to_dict() == fit.check(slope, reps=30).to_dict()
+def test_check_of_a_regression(cluster_client):
+    generator = np.random.default_rng(2)
+    x = generator.uniform(1, 3, 5000)
+    fit = th.fit("poisson", {"x": x, "y": generator.poisson(x)}, "y ~ np.log(x)")
+    slope = fit.derive(lambda p: p["np.log(x)"] / 2)
+    here, there = (fit.check(slope, reps=30, executor=each) for each in (None, cluster_client))
+    assert there.to_dict() == here.to_dict()
 
 
 def test_fit_many_by_group(executor):
@@ -67,7 +86,7 @@ def test_what_is_no_executor_is_refused():
 def test_what_cannot_travel_is_named(cluster_client):
     lock = threading.Lock()
     with pytest.raises(th.ModelError, match=r"another process.*lock"):
-        run_all(lambda task: lock.locked(), [0], cluster_client, False, "")
+        run_all(lambda task: lock.locked(), [0], cluster_client)
 
 
 def test_an_interrupt_cancels_what_has_not_begun():
@@ -81,7 +100,7 @@ def test_an_interrupt_cancels_what_has_not_begun():
 
     with ThreadPoolExecutor(1) as pool:
         with pytest.raises(KeyboardInterrupt):
-            run_all(work, range(100), pool, False, "")
+            run_all(work, range(100), pool)
         release.set()
     assert begun in ([0], [0, 1])
 
@@ -93,7 +112,7 @@ def test_progress_shows_on_a_terminal_alone(monkeypatch, capsys, is_terminal):
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setattr(progress, "PATIENCE", -1)
     monkeypatch.setenv("TERM", "xterm")
-    run_all(lambda task: run_all(abs, range(3), None, False, "Inner"), range(3), None, False, "Outer")
+    run_all(lambda task: run_all(abs, range(3), None, "Inner"), range(3), None, "Outer")
     assert ("Outer" in screen.getvalue()) == is_terminal
     assert "Inner" not in screen.getvalue()
     assert not capsys.readouterr().out

@@ -21,7 +21,7 @@ from thetahat.model.refusals import check_user_density
 from thetahat.model.rows import FamilyModel
 from thetahat.model.spikes import spike_coordinate
 from thetahat.native.threads import slices
-from thetahat.resampling.executors import run_all
+from thetahat.resampling.executors import run_each
 from thetahat.solver import Solution, Status
 
 _OUTCOMES = np.array(
@@ -107,9 +107,12 @@ def _fit_all(batch: batches.Batch, start: Mapping[str, float], executor: Any) ->
     check_user_density(first, start)
     places, parts = zip(*_parts(batch.pieces), strict=True)
     in_threads = executor is None and first.likelihood.runs_in_threads(len(parts) * _CELLS_PER_TASK)
-    found = run_all(partial(_fit_part, start), parts, executor, in_threads, "Fitting")
-    for at, results in zip(places, found, strict=True):
+
+    def receive(index: int, results: tuple[Floats, Floats, Floats, Flags, Ints]) -> None:
+        at = places[index]
         params[:, at], se[:, at], loglik[at], converged[at], outcomes[at] = results
+
+    run_each(partial(_fit_part, start), parts, receive, executor, in_threads, "Fitting")
     by_name = (dict(zip(first.names, table, strict=True)) for table in (params, se))
     return Fits(batch.groups, next(by_name), next(by_name), loglik, converged, batch.sizes, outcomes)
 

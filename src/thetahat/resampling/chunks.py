@@ -10,7 +10,7 @@ import numpy as np
 from thetahat.errors import ModelError
 from thetahat.model.protocol import RowModel
 from thetahat.native.threads import slices
-from thetahat.resampling.executors import run_all
+from thetahat.resampling.executors import run_each
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -60,5 +60,7 @@ def in_chunks(
     """task(generator, size) for chunks that add up to `count` replicates of the model, in order."""
     work = partial(_chunk, task, replace(streams, executor=None))
     chunks = list(enumerate(chunk_sizes(count, model)))
-    # A user's untraced function need not be safe in threads.
-    return run_all(work, chunks, streams.executor, not model.objective.numerical, "Simulating")
+    results: dict[int, Result] = {}
+    in_threads = not model.objective.numerical  # a user's untraced function need not be safe in threads
+    run_each(work, chunks, results.__setitem__, streams.executor, in_threads, "Simulating")
+    return [results[index] for index in range(len(chunks))]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import pickle
 import uuid
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -61,42 +60,58 @@ def _run_packed(work: bytes, tasks: bytes, ticket: str) -> list[Any]:
 
 
 def _by_executor(
-    work: Callable[[Task], Result], tasks: Sequence[Task], executor: Executor, label: str
-) -> list[Result]:
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    receive: Callable[[int, Result], None],
+    executor: Executor,
+    label: str,
+) -> None:
     from concurrent.futures import ThreadPoolExecutor, as_completed
 
     shared = b"" if isinstance(executor, ThreadPoolExecutor) else _packed(work)
     count = min(max(_SHARED_BYTES // (len(shared) + 1), _FEWEST_BUNDLES), _MOST_BUNDLES)
-    bundles = [tasks[part] for part in slices(len(tasks), 1 + (len(tasks) - 1) // count)]
-    futures: list[Future[list[Result]]] = []
+    bundles = slices(len(tasks), 1 + len(tasks) // count)
+    firsts: dict[Future[list[Result]], int] = {}
     with progress(label, len(bundles)) as advance:
         try:
             for bundle in bundles:
-                futures.append(
-                    executor.submit(_run_packed, shared, _packed(bundle), uuid.uuid4().hex)
-                    if shared
-                    else executor.submit(partial(_run, work, bundle))
-                )
-            for future in as_completed(futures):
-                future.result()
+                if shared:
+                    future = executor.submit(_run_packed, shared, _packed(tasks[bundle]), uuid.uuid4().hex)
+                else:
+                    future = executor.submit(_run, work, tasks[bundle])
+                firsts[future] = bundle.start
+            for future in as_completed(firsts):
+                for index, result in enumerate(future.result(), firsts.pop(future)):
+                    receive(index, result)
                 advance()
         finally:
-            for future in futures:  # after an error or Ctrl-C
+            for future in firsts:  # after an error or Ctrl-C
                 future.cancel()
-    return [result for future in futures for result in future.result()]
 
 
-def run_all(
-    work: Callable[[Task], Result], tasks: Sequence[Task], executor: Any, in_threads: bool, label: str
-) -> list[Result]:
-    """`work` on each task, in order. With no executor it takes all cores if `in_threads`, or else one."""
+def run_each(
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    receive: Callable[[int, Result], None],
+    executor: Any,
+    in_threads: bool,
+    label: str,
+) -> None:
+    """Call receive(index, work(task)) for each task, in any order and from any thread of this process.
+
+    With no executor the work takes all cores if `in_threads`, or else one.
+    """
     if executor is not None and (chosen := checked_executor(executor)):
-        return _by_executor(work, tasks, chosen, label)
+        _by_executor(work, tasks, receive, chosen, label)
+        return
     with progress(label, len(tasks)) as advance:
 
-        def counted(task: Task) -> Result:
-            result = work(task)
+        def run(index: int) -> None:
+            receive(index, work(tasks[index]))
             advance()
-            return result
 
-        return spread(counted, tasks) if in_threads else list(map(counted, tasks))
+        if in_threads:
+            spread(run, range(len(tasks)))
+        else:
+            for index in range(len(tasks)):
+                run(index)

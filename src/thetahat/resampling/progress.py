@@ -23,7 +23,9 @@ def _bar(label: str, total: int) -> "Progress":
     from rich.console import Console
     from rich.progress import Progress
 
-    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    # A notebook redraws a line of text as a terminal does, and Rich's own way there needs ipywidgets.
+    console = Console(stderr=True, force_terminal=True, force_jupyter=False)
+    bar = Progress(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
     bar.add_task(label, total=total)
     return bar
 

@@ -53,11 +53,16 @@ def _refuse_irregular(model: FamilyModel, point: Floats) -> None:
             )
     below, above = np.cumsum(probability[order]), np.cumsum(probability[order[::-1]])[::-1]
     remote = squares[:, order[np.minimum(below, above) < _REMOTE]].sum(axis=1)
-    if lost > _STEP**2 or (lost and (remote > 0.2 * spreads**2).any()):
+    moves = f"The support of {model.family.name} moves with its parameters"
+    if lost > _STEP**2:
         raise ModelError(
-            f"The support of {model.family.name} moves with its parameters, and here the density does not "
-            "fade fast enough at its edge. So there is no Fisher information and no Cramer-Rao bound, and "
-            "estimates can converge faster than root n. Fix the parameters that set the edge."
+            f"{moves}, and the density does not fade at its edge. So there is no Fisher information and no "
+            "Cramer-Rao bound, and estimates can converge faster than root n. Fix what sets the edge."
+        )
+    if lost and (remote > 0.2 * spreads**2).any():
+        raise ModelError(
+            f"{moves}, and here the density fades so slowly at its edge that the Fisher information is "
+            "infinite, or too nearly so to integrate. No Cramer-Rao bound can be given."
         )
     if (abs(scores @ probability) > (1e-3 if model.objective.numerical else 1e-4) * spreads).any():
         raise ModelError(

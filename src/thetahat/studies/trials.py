@@ -1,5 +1,6 @@
 """A study's replicates: draw, estimate, and make each kind of interval."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,13 +21,13 @@ from thetahat.model.maximum import find_maximum
 from thetahat.model.rows import FamilyModel
 from thetahat.native.threads import slices
 from thetahat.resampling.chunks import Streams, chunk_sizes
-from thetahat.resampling.executors import run_all
+from thetahat.resampling.executors import run_each
 from thetahat.solver import Solution
 from thetahat.studies import estimators
 from thetahat.studies.population import Population, resized
 
 _SIMULATING = {"auto", "calibrated", "bootstrap"}
-_SLOW_PIECE = 10  # replicates
+_LEAST_PIECE, _FEWEST_PIECES = 10, 8
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,12 @@ class Plan:
     methods: Sequence[str]
     level: float
 
-    @property
-    def is_slow(self) -> bool:
-        """Whether a replicate takes milliseconds, not microseconds."""
-        return bool(_SIMULATING & set(self.methods)) or estimators.firth in self.rules.values()
+    def piece_size(self, count: int) -> int:
+        """The most replicates in one task. Slower work is cut finer, to be shared out and to stop soon."""
+        if _SIMULATING & set(self.methods) or estimators.firth in self.rules.values():
+            return _LEAST_PIECE
+        is_quick = len(self.rules) == 1 and set(self.methods) <= {"wald"}
+        return count if is_quick else max(_LEAST_PIECE, math.ceil(count / _FEWEST_PIECES))
 
 
 class _Piece(NamedTuple):
@@ -121,14 +124,20 @@ def run(plan: Plan, sizes: Sequence[int], count: int, streams: Streams) -> tuple
         _Piece(n, chunk, size, part)
         for n in sizes
         for chunk, size in enumerate(chunk_sizes(count, resized(plan.model, n)))
-        for part in slices(size, _SLOW_PIECE if plan.is_slow else size)
+        for part in slices(size, plan.piece_size(count))
     ]
     # Users' own functions need not be safe in threads.
     users = any(isinstance(rule, estimators.Statistic) for rule in plan.rules.values())
     in_threads = not (users or plan.model.objective.numerical or plan.population.model.objective.numerical)
     work = partial(_run_piece, plan, replace(streams, executor=None))
-    found = run_all(work, pieces, streams.executor, in_threads, "Simulating")
-    estimates, ends = (np.concatenate(parts, axis=-1) for parts in zip(*found, strict=True))
-    return estimates.reshape(*estimates.shape[:-1], len(sizes), count), ends.reshape(
-        *ends.shape[:-1], len(sizes), count
-    )
+    starts = np.cumsum([0, *[piece.part.stop - piece.part.start for piece in pieces]])
+    estimates = np.empty((len(plan.rules), len(plan.quantities), len(sizes) * count))
+    ends = np.empty((len(plan.methods), len(plan.quantities), 2, len(sizes) * count))
+
+    def receive(index: int, found: tuple[Floats, Floats]) -> None:
+        span = slice(starts[index], starts[index + 1])
+        estimates[..., span], ends[..., span] = found
+
+    run_each(work, pieces, receive, streams.executor, in_threads, "Simulating")
+    by_size = (len(sizes), count)
+    return estimates.reshape(*estimates.shape[:-1], *by_size), ends.reshape(*ends.shape[:-1], *by_size)
