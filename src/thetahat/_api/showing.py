@@ -89,7 +89,10 @@ def _why_no_audit(fit: Fit) -> str:
 
 
 @np.errstate(all="ignore")
-def write_report(fit: Fit, path: str | PathLike[str], level: float) -> None:
+def write_report(
+    fit: Fit, path: str | PathLike[str], level: float, of: Sequence[Any] = (), command: str = ""
+) -> None:
+    """`of` are estimates to show below the parameters, and `command` is the line that asked for them."""
     from thetahat._api.plots.choice import overview
     from thetahat.present.report import report_page
 
@@ -97,9 +100,12 @@ def write_report(fit: Fit, path: str | PathLike[str], level: float) -> None:
     while True:  # until nothing has moved the fit
         estimation, excuse = fit._estimation, _why_no_audit(fit)
         record, audit = fit._record(level, "auto"), None if excuse else fit.check(level=level)
+        record["params"] = record["params"] | {item.name: item.value for item in of}
+        record["intervals"] |= {item.name: vars(item.interval(level)) for item in of}
         panels = overview(fit, level=level)
         if estimation is fit._estimation:
             break
-    page = report_page(record, panels, (audit._record(), audit._report) if audit else excuse, fit._call)
+    evidence = (audit._record(), audit._report) if audit else excuse
+    page = report_page(record, panels, evidence, fit._call, command)
     with replacing(target) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

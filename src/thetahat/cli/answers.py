@@ -9,6 +9,8 @@ from thetahat.cli import values
 from thetahat.cli.request import Request
 from thetahat.present import text
 
+_FEW_PARAMETERS = 6
+
 
 @dataclass(frozen=True)
 class Questions:
@@ -53,8 +55,9 @@ class Answers:
                 estimate._quantity = replace(estimate._quantity, name=estimate.name)  # the audit's label
                 self._estimates.append((estimate, at))
         self._tests = [fit.test(hypothesis, questions.test_method) for hypothesis in questions.tests]
-        audited: list[Any] = [*fit.params, *self.estimates] if self._estimates else []
-        self._audit = fit.check(*audited, level=questions.level) if questions.check else None
+        # Of many parameters, the audit picks its own, but only if nothing is named.
+        audited: list[Any] = [*fit.params] if len(fit.params) <= _FEW_PARAMETERS else []
+        self._audit = fit.check(*audited, *self.estimates, level=questions.level) if questions.check else None
 
     @property
     def estimates(self) -> list["th.Estimate"]:

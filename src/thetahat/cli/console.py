@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import typer
+import click
 
 from thetahat.errors import DataError, ModelError
 
@@ -86,9 +86,9 @@ def status_of(command: Callable[[], Any]) -> int:
             status = command()
         if sys.stdout is not None:
             sys.stdout.flush()
-    except (KeyboardInterrupt, typer.Abort):
+    except (KeyboardInterrupt, click.Abort):
         return INTERRUPTED
-    except typer.TyperException as error:
+    except click.ClickException as error:
         path = getattr(getattr(error, "ctx", None), "command_path", "thetahat")
         say("error", f"{error.format_message()} See '{path} --help'.")
         return MISUSED

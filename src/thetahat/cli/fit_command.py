@@ -1,99 +1,68 @@
 """`thetahat fit`."""
 
+import shlex
 import warnings
-from typing import Annotated, Any
+from typing import Any
+
+import click
 
 import thetahat as th
-from thetahat.cli import console
-from thetahat.cli import options as o
-from thetahat.cli.options import ERRORS, MODEL, OUTPUT, QUESTIONS, ROWS, Text, Texts, option
+from thetahat.cli import console, options
+from thetahat.cli.options import ERRORS, MODEL, OUTPUT, QUESTIONS, ROWS, Option
 
 
-def fit(
-    file: o.File,
-    formula: o.Formula = None,
-    *,
-    family: Annotated[
-        str, option(MODEL, "A name from 'thetahat families', or file.py:name.", "NAME", "--family", "-f")
-    ],
-    vary: Annotated[
-        Texts, option(MODEL, 'Another formula, "sd ~ x", or a curve, "mean = a * exp(b * x)".', "EQUATION")
-    ] = None,
-    link: Annotated[Texts, option(MODEL, "identity, log, logit, probit or cloglog.", "[NAME=]LINK")] = None,
-    fixed: o.Fixed = None,
-    start: Annotated[
-        Texts, option(MODEL, "Start values; a curve's coefficients need them.", "NAME=VALUE")
-    ] = None,
-    bias: Annotated[Text, option(MODEL, "Bias-reduced estimates.", "firth")] = None,
-    prior: Annotated[
-        Texts, option(MODEL, '"p=beta(a=2, b=2)", jeffreys, flat or file.py:name.', "PRIOR")
-    ] = None,
-    jacobian: Annotated[bool, option(MODEL, "Whether a prior's Jacobian counts in its mode.")] = True,
-    by: Annotated[Texts, option(MODEL, "Fit each group apart.", "COLUMN")] = None,
-    weights: o.Weights = None,
-    offset: o.Offset = None,
-    trials: o.Trials = None,
-    event: o.Event = None,
-    upper: o.Upper = None,
-    truncated: o.Truncated = None,
-    censoring: Annotated[
-        Text, option(ROWS, "type1, type2 or random, if not as the data suggest.", "SCHEME")
-    ] = None,
-    level: o.Level = 0.95,
-    method: Annotated[
-        str, option(ERRORS, "auto, wald, profile, calibrated, sandwich or bootstrap.", "NAME")
-    ] = "auto",
-    cov: Annotated[
-        Text, option(ERRORS, "observed, expected, opg, or a sandwich: HC0 to HC3.", "KIND")
-    ] = None,
-    cluster: Annotated[Text, option(ERRORS, "Rows that are not independent of each other.", "COLUMN")] = None,
-    correlation: Annotated[Text, option(ERRORS, "GEE within clusters: exchangeable or ar1.", "KIND")] = None,
-    seed: o.Seed = 0,
-    quantile: Annotated[Texts, option(QUESTIONS, "The value below which the share P falls.", "P")] = None,
-    sf: Annotated[Texts, option(QUESTIONS, "The chance of a value above T.", "T")] = None,
-    mean: Annotated[bool, option(QUESTIONS, "The mean.", None, "--mean")] = False,
-    at: Annotated[Texts, option(QUESTIONS, "Covariates for those three. May be repeated.", "X=1,G=a")] = None,
-    test: Annotated[
-        Texts, option(QUESTIONS, "Test values; several with commas, jointly.", "NAME=VALUE")
-    ] = None,
-    test_method: Annotated[
-        str, option(QUESTIONS, "auto, lr, wald, score, simulated or sandwich.", "NAME")
-    ] = "auto",
-    check: Annotated[bool, option(QUESTIONS, "Audit the error bars by simulation.", None, "--check")] = False,
-    as_json: o.Json = False,
-    report: Annotated[Text, option(OUTPUT, "Save a self-contained .html report.", "FILE")] = None,
-    plot: o.Plot = None,
-    quiet: o.Quiet = False,
-    sheet: o.Sheet = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    header: o.Header = None,
-    skip: o.Skip = None,
-    missing: o.Missing = None,
-    not_missing: o.NotMissing = None,
-) -> None:
+@options.command(
+    *options.FILE_AND_FORMULA,
+    Option(MODEL, "-f --family NAME", "A name from 'thetahat families', or file.py:name.", required=True),
+    Option(
+        MODEL, "--vary EQUATION", 'A formula, "sd ~ x", or a curve, "mean = a * exp(b * x)".', multiple=True
+    ),
+    Option(MODEL, "--link [NAME=]LINK", "identity, log, logit, probit or cloglog.", multiple=True),
+    options.FIXED,
+    Option(MODEL, "--start NAME=VALUE", "Start values; a curve's coefficients need them.", multiple=True),
+    Option(MODEL, "--bias firth", "Bias-reduced estimates."),
+    *options.PRIOR,
+    Option(MODEL, "--by COLUMN", "Fit each group apart.", multiple=True),
+    *options.BY_ROW,
+    Option(ROWS, "--censoring SCHEME", "type1, type2 or random, if not as the data suggest."),
+    options.LEVEL,
+    Option(
+        ERRORS, "--method NAME", "auto, wald, profile, calibrated, sandwich or bootstrap.", default="auto"
+    ),
+    Option(ERRORS, "--cov KIND", "observed, expected, opg, or a sandwich: HC0 to HC3."),
+    Option(ERRORS, "--cluster COLUMN", "Groups of rows that are not independent."),
+    Option(ERRORS, "--correlation KIND", "GEE within clusters: exchangeable or ar1."),
+    options.SEED,
+    Option(QUESTIONS, "--quantile P", "The value below which the share P falls.", multiple=True),
+    Option(QUESTIONS, "--sf T", "The chance of a value above T.", multiple=True),
+    Option(QUESTIONS, "--mean", "The mean."),
+    Option(QUESTIONS, "--at X=1,G=a", "Covariates for those three. May be repeated.", multiple=True),
+    Option(QUESTIONS, "--test NAME=VALUE", "Test a value, or several with commas jointly.", multiple=True),
+    Option(QUESTIONS, "--test-method NAME", "auto, lr, wald, score, simulated or sandwich.", default="auto"),
+    Option(QUESTIONS, "--check", "Audit the error bars by simulation."),
+    options.JSON,
+    Option(OUTPUT, "--report FILE", "Save a self-contained .html report."),
+    options.PLOT,
+    *options.READING,
+)
+@click.pass_obj
+def fit(arguments: list[str], /, **given: Any) -> None:
     """Fit a family to a column or a formula.
 
+    FILE is CSV, TSV, Excel or Parquet, and - is standard input. If it has one column, that needs no name.
+
+    \b
     Examples:
-
-    thetahat fit floods.xlsx level --family gev --quantile 0.99 --report floods.html
-
-    thetahat fit lung.csv "time ~ age + sex" -f weibull --event death --sf 365 --at age=60,sex=male
-
-    thetahat fit epil.csv "y ~ trt + lbase" -f poisson --cluster subject --json
-
-    thetahat fit claims.parquet size -f mine.py:lomax --by region
+      thetahat fit floods.xlsx level --family gev --quantile 0.99 --report floods.html
+      thetahat fit lung.csv "time ~ sex" -f weibull --event death --sf 365 --at sex=male
+      thetahat fit epil.csv "y ~ trt + lbase" -f poisson --cluster subject --json
+      thetahat fit claims.parquet size -f mine.py:lomax --by region
     """
-    print(_results(locals()))
-
-
-def _results(given: dict[str, Any]) -> str:
     from thetahat.cli import outputs, values
     from thetahat.cli.answers import Answers, Questions
     from thetahat.cli.request import request
 
-    files, as_json = {"--report": given["report"], "--plot": given["plot"]}, given["as_json"]
+    files, as_json = {"--report": given["report"], "--plot": given["plot"]}, given["json"]
     if given["by"] and any(files.values()):
         raise th.ModelError("--report and --plot show one fit, so they do not go with --by.")
     if not as_json:  # a warning that opens with a finding's code is in the printout
@@ -104,12 +73,16 @@ def _results(given: dict[str, Any]) -> str:
         if given["by"]:
             from thetahat.cli.groups import by_groups
 
-            return by_groups(family, asked, questions, as_json)
+            print(by_groups(family, asked, questions, as_json))
+            return
         fitted = th.fit(family, asked.table, asked.formula, **asked.keywords)
         answers = Answers(fitted, questions, asked)
         results = console.show(answers.record, answers.text, as_json)
         if "--report" in drafts:
-            fitted.report(drafts["--report"], given["level"])
+            from thetahat._api.showing import write_report
+
+            line = shlex.join(["thetahat", *arguments])
+            write_report(fitted, drafts["--report"], given["level"], answers.estimates, line)
         if "--plot" in drafts:
-            outputs.save_plot(fitted.plot, drafts["--plot"])
-    return results
+            outputs.save_plot(lambda: fitted.plot(level=given["level"]), drafts["--plot"])
+    print(results)

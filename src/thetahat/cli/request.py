@@ -148,6 +148,6 @@ def request(given: Mapping[str, Any], family: Any = None) -> Request:
     keywords["truncated"] = tuple(_evaluated(limit, table) for limit in limits)
     keywords = {name: value for name, value in keywords.items() if value}
     keywords |= {name: _evaluated(source, table) for name, source in sources.items()}
-    if not given.get("jacobian", True):
+    if given.get("no_jacobian"):
         keywords["jacobian"] = False
     return Request(table, formula, keywords, {name: item for name, item in sources.items() if callable(item)})

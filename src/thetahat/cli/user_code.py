@@ -45,10 +45,6 @@ def load(reference: str) -> Any:
     return getattr(module, name)
 
 
-def files() -> list[str]:
-    return [str(module.__file__) for name, module in [*sys.modules.items()] if name.startswith(_PREFIX)]
-
-
 def place_of(error: BaseException) -> str:
     """The last line of the user's own code that an error passed through."""
     places = [

@@ -110,7 +110,7 @@ def _rows(texts: Iterable[str] | None) -> list[range]:
 
 
 def reading(given: Mapping[str, Any], note: Callable[[str], None]) -> Reading:
-    separator, decimal, encoding = given["separator"], given["decimal"], given["encoding"]
+    separator, decimal, encoding = given["sep"], given["decimal"], given["encoding"]
     separator = _SEPARATORS.get(separator, separator)
     if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n'):
         raise ModelError(f"--sep takes one character, tab or space, not {separator!r:.20}.")

@@ -28,7 +28,11 @@ def _pictures(panels: Iterable[Panel | None]) -> list[tuple[str, str]]:
 
 
 def report_page(
-    fit: Mapping[str, Any], panels: Sequence[Panel], audit: tuple[Mapping[str, Any], Report] | str, call: str
+    fit: Mapping[str, Any],
+    panels: Sequence[Panel],
+    audit: tuple[Mapping[str, Any], Report] | str,
+    call: str,
+    command: str = "",
 ) -> str:
     """`audit` is its record and its report, or a sentence on why there is none."""
     findings, evidence = text.finding_texts(fit["findings"]), None
@@ -52,6 +56,7 @@ def report_page(
         pictures=_pictures(panels),
         audit=evidence,
         call=call,
+        command=command,
         level=fit["level"],
         versions=versions | {name: version(name) for name in _LIBRARIES},
     )

@@ -131,9 +131,14 @@ class Text:
         rows = np.delete(rows, np.array([*self._odd], int) - self.below - 1)[~blank]
         columns = [column.filter(~blank) for column in columns] if blank.any() else columns
         if short := {number: [*row, *[""] * width] for number, row in self._odd.items() if not is_blank(row)}:
-            order = np.argsort(rows := np.append(rows, [*short]), kind="stable")
-            rows, more = rows[order], (pa.array([row[at] for row in short.values()]) for at in places)
-            columns = [pa.chunked_array([*column.chunks, next(more)]).take(order) for column in columns]
+            rows, more = (
+                np.append(rows, [*short]),
+                (pa.array([x[at] for x in short.values()]) for at in places),
+            )
+            columns = [pa.chunked_array([*column.chunks, next(more)]) for column in columns]
+            if (np.diff(rows) < 0).any():
+                order = np.argsort(rows, kind="stable")
+                rows, columns = rows[order], [column.take(order) for column in columns]
         return Block([*map(ArrowCells, columns)], rows)
 
 

@@ -66,6 +66,7 @@ class FileTable(Table):
         self._used: set[str] = set()
         self._only_factor: dict[str, bool] = {}  # whether formulas use a column as C(name) alone
         self._numbers: dict[str, Floats] = {}
+        self._has_dot = False  # in a formula, for all the other columns
         self._read: dict[str, Column] = {}
         self._columns = {}
         self.row = RowNames()
@@ -102,6 +103,7 @@ class FileTable(Table):
         """Part of a formula, with each column's name made one that the formula's parser takes."""
         text = tidy(text)
         within = folded(text)
+        self._has_dot |= bool(re.search(r"(?<![^ (+])\.(?![^ )+-])", text))
         names = [name for name in self.names if folded(name) in within and re.search(r"\w", name)]
         names = sorted((name for name in names if not is_number(name)), key=len, reverse=True)
         known = "|".join(map(re.escape, names)) or "(?!)"
@@ -133,8 +135,7 @@ class FileTable(Table):
             if name not in self.names or self.names.count(name) > 1:
                 self.column(name)
                 raise DataError(unknown_name("column", name, self.names))
-            # A column that nobody named comes from a dot in a formula, which stands for all the others.
-            wanted = self._used if name in self._used else {*self.names}
+            wanted = self._used if name in self._used and not self._has_dot else {*self.names}
             self._load([each for each in self.names if each in wanted and each not in self._read])
         return self._read[name]
 

@@ -1,12 +1,11 @@
 """`thetahat families`."""
 
 import sys
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from thetahat.cli import console
-from thetahat.cli import options as o
+from thetahat.cli import console, options
 
 _COMBINING = (
     "Combine them as 'mixture(normal, normal)', 'zero_inflated(poisson)' or 'shifted(gamma)'.\n"
@@ -14,23 +13,20 @@ _COMBINING = (
 )
 
 
-def families(
-    name: Annotated[str | None, typer.Argument(help="Describe this one.", metavar="NAME")] = None,
-    as_json: o.Json = False,
-) -> None:
-    """List the families, with their supports and parameters.
+@options.command(click.Argument(["name"], required=False), options.JSON)
+def families(name: str | None, json: bool) -> None:
+    """List the families, or describe one.
 
+    \b
     Examples:
-
-    thetahat families
-
-    thetahat families "zero_inflated(negbin)"
+      thetahat families
+      thetahat families "zero_inflated(negbin)"
     """
     from thetahat.cli import values
     from thetahat.families import BUILT_IN
 
     records = [_record(values.family(each)) for each in ([name] if name else BUILT_IN)]
-    print(console.show(lambda: {"families": records}, lambda: _text(records), as_json))
+    print(console.show(lambda: {"families": records}, lambda: _text(records), json))
 
 
 def _record(family: Any) -> dict[str, Any]:
