@@ -7,6 +7,9 @@ import pytest
 from scipy import optimize, stats
 
 import thetahat as th
+from thetahat.inference.calibration import cutoffs_at_fit, simulated_roots
+from thetahat.inference.quantity import parameter_quantities
+from thetahat.resampling.chunks import Streams
 
 pytestmark = pytest.mark.filterwarnings("ignore::thetahat.FitWarning")
 TAILS = np.array([0.025, 0.975])
@@ -144,3 +147,26 @@ def test_the_result_as_text_json_and_path(read):
     assert path[0].params == pytest.approx({"scale": 1, "shape": 1})
     assert np.diff([step.loglik for step in path]).min() > -1e-9
     assert th.fit("bernoulli", [0, 0]).to_dict()["se"] == {"p": None}
+
+
+def test_smooth_cutoffs_are_unbiased_and_steadier_than_the_samples():
+    """The root of a normal mean is a function of Student's t, so its cut-off is known."""
+    fitted = th.fit("normal", np.random.default_rng(0).normal(size=30))._fitted
+    mean = parameter_quantities(fitted.model)[:1]
+    offsets = np.array([cutoffs_at_fit(fitted, mean, 0.95, Streams(seed))[0].offsets for seed in range(20)])
+    exact = np.sqrt(30 * np.log1p(stats.t.ppf(0.975, 29) ** 2 / 29))
+    assert np.sqrt(np.mean((abs(offsets) - exact) ** 2)) < 0.04  # the sample's quantile has 0.06
+
+
+@pytest.mark.parametrize(
+    ("family", "draw"),
+    [("gamma", lambda g: g.gamma(2, 3, 10)), ("student_t", lambda g: g.standard_t(3, 60))],
+)
+def test_roots_under_an_expansion_match_those_of_the_exact_quantile(family, draw):
+    fit = th.fit(family, draw(np.random.default_rng(1)))
+    quantity, fitted, roots = fit.quantile(0.9)._quantity, fit._fitted, []
+    for is_slow in (True, False):
+        vars(quantity)["is_slow"] = is_slow
+        with np.errstate(all="ignore"):
+            roots.append(simulated_roots(fitted, fitted.point, [[quantity]], Streams(), 40).values)
+    assert roots[0] == pytest.approx(roots[1], abs=0.03)

@@ -8,9 +8,9 @@ import numpy as np
 
 from thetahat.diagnostics.assessment import Assessment
 from thetahat.diagnostics.maxima import Finding
+from thetahat.diagnostics.shape import CLEARLY_BENT
 from thetahat.inference.quantity import Quantity
 
-NONQUADRATIC = 0.15
 RIVAL_PEAK = 12.0  # the deviance within which another peak is worth a word
 _PER_CODE = 8
 
@@ -59,7 +59,7 @@ def _nonquadratic(assessment: Assessment) -> Iterator[Finding]:
         strict=True,
     )
     for miss, name, error in sorted(pairs, reverse=True):
-        if miss > NONQUADRATIC and not math.isnan(error):
+        if miss > CLEARLY_BENT and not math.isnan(error):
             size = (
                 f"misplaces an end of its interval by {miss:.0%} of the way"
                 if miss < 10

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from thetahat.diagnostics.assessment import Assessment
-from thetahat.diagnostics.shape import PROFILE_BUDGET, QUADRATIC
+from thetahat.diagnostics.shape import CLEARLY_BENT, PROFILE_BUDGET, QUADRATIC
 from thetahat.inference.delta import delta
 from thetahat.inference.quantity import Quantity
 from thetahat.model.measures import pass_cost
 from thetahat.model.protocol import has_rows
 
-CLEARLY_BENT = 0.2
 AMPLE, SPARSE = 75, 10  # events for each parameter
 HARMLESS_SHIFT = 0.15  # standard errors; it costs a quarter of a point of coverage
 # In the units of `pass_cost`, times the number of like parameters.
@@ -63,13 +62,16 @@ def choose(assessment: Assessment, quantity: Quantity) -> Choice:
     shifted = not assessment.is_coefficient(quantity) and assessment.dispersion_shift > HARMLESS_SHIFT
     if asymmetry <= QUADRATIC and not (scarce or shifted):
         return Choice("wald")
+    affords_profile = pass_cost(fitted.model) * assessment.size <= PROFILE_BUDGET
+    if asymmetry <= CLEARLY_BENT and affords_profile and not (scarce or shifted):
+        return Choice("profile")  # simulation would add more error than it removes
     if not has_rows(fitted.model):
         return Choice("profile", "With no data to simulate, profile intervals are not calibrated.")
     at_limit = fitted.curvature.at_limit.any()
     if _calibration_work(assessment, quantity) * (AT_ENDS_COST if at_limit else 1) <= CALIBRATION_BUDGET:
         return Choice("calibrated")
     ask = "is past the budget of work; ask for method='calibrated' if you can wait."
-    if asymmetry > CLEARLY_BENT or pass_cost(fitted.model) * assessment.size <= PROFILE_BUDGET:
+    if asymmetry > CLEARLY_BENT or affords_profile:
         return Choice("profile", f"Calibrating the profile intervals {ask}")
     return Choice("wald", f"Checking the Wald intervals by profile and simulation {ask}")
 

@@ -14,6 +14,7 @@ from thetahat.model.measures import pass_cost
 from thetahat.solver import Solution, Status
 
 QUADRATIC = 0.03  # at this asymmetry, Wald's tails miss 2.2% and 2.9% of the time
+CLEARLY_BENT = 0.2
 # The cost of a pass, times the coordinates.
 PROFILE_BUDGET, _SEARCH_BUDGET = 3_000_000, 200_000
 

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Formula = Callable[..., Value]
 
+_MANY = 32
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Family:
@@ -159,7 +161,14 @@ class Family:
         arrays = np.broadcast_arrays(*[np.asarray(value, dtype=np.float64) for value in values])
         levels, *args = (array.ravel() for array in arrays)
         support, inputs = self.support, [X, *self.symbols]
-        x = self.density.quantile(levels, args)
+        if (self.logcdf or self.logsf) and len(levels) > _MANY and (levels == levels[0]).all():
+            # Many distributions: one quadrature is a good enough guess for all.
+            x = np.full(
+                len(levels), np.nan_to_num(self.density.quantile(levels[:1], [arg[:1] for arg in args]))
+            )
+            x[np.isnan(sum(args))] = np.nan
+        else:
+            x = self.density.quantile(levels, args)
         if self.logcdf or self.logsf:
             graphs = [self.log_tail("below", *inputs), self.log_tail("above", *inputs), self.graph]
             solve = inversion.solve_discrete if support.discrete else inversion.solve_continuous

@@ -1,7 +1,7 @@
 """Cut-offs for the profile, from the signed likelihood root in simulated data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,19 +9,24 @@ import numpy as np
 from thetahat.arrays import Floats, Ints
 from thetahat.calculus.program import FIRST
 from thetahat.inference.constraint import maximum_given
+from thetahat.inference.delta import delta
 from thetahat.inference.fitted import Fitted
-from thetahat.inference.laws import mid_quantiles, two_sided_quantile
+from thetahat.inference.laws import two_sided_quantile
 from thetahat.inference.profile import profile_ends
 from thetahat.inference.quantity import Quantity
-from thetahat.model.measures import pass_cost
+from thetahat.inference.root_quantiles import root_quantiles
+from thetahat.inference.surrogate import maximum_at_truth
+from thetahat.model.measures import evidence, pass_cost
 from thetahat.model.protocol import RowModel
 from thetahat.resampling.chunks import Streams, in_chunks
 from thetahat.resampling.replicates import moved_to, refit
 from thetahat.solver import Solution, Status
 
+_REPLICATES = 2000
 _PILOTS, _PILOT_REPLICATES = 2, 500  # rough rounds that find where to simulate an end
 _STEADY = 0.2  # a change of cut-off that is within a pilot's simulation error
-_CHEAP = 120  # the cost of a pass below which twice the replicates go unnoticed
+# The cost of a pass below which twice the replicates go unnoticed, and below which controls do little.
+_CHEAP, _TINY = 120, 50
 
 
 @dataclass
@@ -34,8 +39,22 @@ class Cutoffs:
     at_limit: int = 0
 
 
+@dataclass
+class Roots:
+    values: Floats  # (hypotheses, replicates)
+    # (hypotheses, 0 or 2, replicates): the score at the truth, and its square less the curvature.
+    controls: Floats
+    at_limit: int  # how many fits ran to a limit
+
+
+def _is_smooth(fitted: Fitted) -> bool:
+    """Whether Bartlett's identities hold, which give the controls their mean of 0."""
+    objective = fitted.model.objective
+    return fitted.is_regular and not (objective.has_edges or objective.has_kinks or objective.numerical)
+
+
 def replicates_for(model: RowModel) -> int:
-    return 4000 if pass_cost(model, simulated=True) <= _CHEAP else 2000
+    return 2 * _REPLICATES if pass_cost(model, simulated=True) <= _CHEAP else _REPLICATES
 
 
 def refit_with_roots(
@@ -43,12 +62,15 @@ def refit_with_roots(
 ) -> tuple[Solution, Floats]:
     """Each problem's maximum, and its likelihood root for each hypothesis that holds at its true point.
 
-    For one quantity the root has the sign of the estimate's error. It is NaN where either fit failed.
+    The true points have the same parameters. For one quantity the root has the sign of the estimate's error.
+    It is NaN where either fit failed.
     """
     owners = np.arange(model.count)
-    targets = [np.column_stack([item.jets(model, truth, owners)[0] for item in each]) for each in hypotheses]
+    targets = [np.concatenate([item.linked(model, truth[:1], FIRST) for item in each]) for each in hypotheses]
     helds = [
-        maximum_given(model, each, values, truth[:, None], owners, lengths)
+        maximum_at_truth(model, each[0], values[0], truth, lengths)
+        if len(each) == 1 and each[0].is_slow
+        else maximum_given(model, each, np.tile(values, (model.count, 1)), truth[:, None], owners, lengths)
         for each, values in zip(hypotheses, targets, strict=True)
     ]
     # A constrained maximum is most of the way up, and with many parameters it is where the top is concave.
@@ -56,7 +78,7 @@ def refit_with_roots(
     roots = np.sqrt(2 * np.maximum([solution.values - held.values for held in helds], 0))
     for row, each, values in zip(roots, hypotheses, targets, strict=True):
         if len(each) == 1:
-            row[:] = np.copysign(row, each[0].jets(model, solution.points, owners)[0] - values[:, 0])
+            row[:] = np.copysign(row, each[0].linked(model, solution.points, owners) - values[0])
         row[~(solution.settled & np.isfinite(row))] = np.nan
     return solution, roots
 
@@ -66,40 +88,58 @@ def _chunk_of_roots(
     point: Floats,
     hypotheses: Sequence[Sequence[Quantity]],
     lengths: Floats,
+    directions: Floats,
     generator: np.random.Generator,
     count: int,
 ) -> Floats:
     replicates = model.simulate(point, generator, count)
     truth = moved_to(replicates, model.parameters(point[None], FIRST)[0][0])
     solution, roots = refit_with_roots(replicates, truth, hypotheses, lengths)
-    return np.array([*roots, solution.status == Status.FLAT])
+    table = [*roots, solution.status == Status.FLAT]
+    if len(directions):
+        size = len(point)
+        jets = replicates.objective.jets(truth, np.arange(count))
+        scores = directions @ jets[:, 1 : 1 + size].T
+        products = (directions[:, :, None] * directions[:, None]).reshape(len(directions), -1)
+        table += [*scores, *(scores**2 + products @ jets[:, 1 + size :].T)]
+    return np.array(table)
 
 
 def simulated_roots(
     fitted: Fitted, point: Floats, hypotheses: Sequence[Sequence[Quantity]], streams: Streams, count: int = 0
-) -> tuple[Floats, int]:
-    """The roots (hypotheses, replicates) in data simulated at the point, and how many fits ran to a limit."""
-    model = fitted.rows_for("Simulation")
-    task = partial(_chunk_of_roots, model, point, hypotheses, fitted.lengths)
+) -> Roots:
+    """The roots in data simulated at the point."""
+    model, size = fitted.rows_for("Simulation"), len(hypotheses)
+    directions = np.empty((0, len(point)))
+    if _is_smooth(fitted):
+        directions = (
+            np.array([delta(fitted, each[0]).slopes[0] for each in hypotheses])
+            @ fitted.curvature.working_cov[0]
+        )
+    task = partial(_chunk_of_roots, model, point, hypotheses, fitted.lengths, directions)
     table = np.hstack(in_chunks(task, count or replicates_for(model), model, streams))
-    return table[:-1], int(table[-1].sum())
+    controls = table[size + 1 :].reshape(-1, size, table.shape[1]).swapaxes(0, 1)
+    return Roots(table[:size], controls, int(table[size].sum()))
 
 
-def _cutoffs(roots: Floats, level: float) -> Cutoffs:
-    usable = roots[~np.isnan(roots)]
+def _cutoffs(simulated: Roots, index: int, level: float) -> Cutoffs:
+    roots = simulated.values[index]
+    usable, controls = roots[~np.isnan(roots)], simulated.controls[index][:, ~np.isnan(roots)]
     if len(usable) < len(roots) / 4:
         return Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, len(roots) - len(usable))
     # An estimate that tends to run high calls for an interval that reaches low.
-    offsets = -mid_quantiles(usable, [(1 + level) / 2, (1 - level) / 2])
-    return Cutoffs(offsets, len(roots), len(roots) - len(usable))
+    offsets = -root_quantiles(usable, controls, [(1 + level) / 2, (1 - level) / 2])
+    return Cutoffs(offsets, len(roots), len(roots) - len(usable), simulated.at_limit)
 
 
 def cutoffs_at_fit(
     fitted: Fitted, quantities: Sequence[Quantity], level: float, streams: Streams
 ) -> list[Cutoffs]:
     """Exact, up to simulation error, wherever the root is a pivot."""
-    roots, at_limit = simulated_roots(fitted, fitted.point, [[quantity] for quantity in quantities], streams)
-    return [replace(_cutoffs(row, level), at_limit=at_limit) for row in roots]
+    controlled = _is_smooth(fitted) and not evidence(fitted.model).discrete
+    count = _REPLICATES if controlled and pass_cost(fitted.model, simulated=True) > _TINY else 0
+    roots = simulated_roots(fitted, fitted.point, [[quantity] for quantity in quantities], streams, count)
+    return [_cutoffs(roots, index, level) for index in range(len(quantities))]
 
 
 def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: Streams) -> Cutoffs:
@@ -119,7 +159,7 @@ def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: S
         ends = profile_ends(fitted, [quantity], 0 * sides, 0 * sides, before)
         closed = np.isfinite(ends.values)
         for side, point in zip(sides[closed], ends.points[closed], strict=True):
-            found = _cutoffs(simulated_roots(fitted, point, [[quantity]], streams, count)[0][0], level)
+            found = _cutoffs(simulated_roots(fitted, point, [[quantity]], streams, count), 0, level)
             offset = found.offsets[side]
             result.offsets[side] = (
                 np.copysign(max(abs(offset), one_sided), side - 0.5) if at_limit else offset

@@ -156,7 +156,7 @@ class Hypothesis:
         point, statistic = self._restricted(peak)
         if statistic == math.inf:
             return Test(self.text, statistic, self.df, 0.0, "simulated", "the data are impossible under it")
-        [roots], _ = simulated_roots(peak, point, [self.quantities], streams)
+        [roots] = simulated_roots(peak, point, [self.quantities], streams).values
         usable, observed = roots[~np.isnan(roots)], math.sqrt(statistic)
         law = f"{len(usable):,} replicates" + f", {len(roots) - len(usable):,} more failed" * (
             len(usable) < len(roots)

@@ -60,6 +60,17 @@ class Quantity:
             else evaluate([self.graph], self._inputs, [*inputs.T])[0]
         )
 
+    def linked(self, model: Model, points: Floats, owners: Ints) -> Floats:
+        """Its values on the link scale, without derivatives."""
+        if self.row is not None:
+            return points @ self.row
+        return self.domain.link.forward(self.at(model.parameters(points, owners)[0]))  # type: ignore[no-any-return]
+
+    @cached_property
+    def is_slow(self) -> bool:
+        """Whether it takes quadrature, or a call to a user's function."""
+        return any(node.op == "call" for node in ordered([self.graph]))
+
     def _differenced(self, inputs: Floats) -> Floats:
         assert self.steps is not None
         size, axes = len(self.steps), np.diag(self.steps)

@@ -51,7 +51,7 @@ def _chunk(
     for quantity, root in zip(quantities, roots, strict=True):
         linear = delta(fitted, quantity)
         estimates = np.where(fitted.solution.settled, quantity.at(fitted.curvature.values), np.nan)
-        miss = linear.centre - quantity.jets(batch, truth, owners)[0]
+        miss = linear.centre - quantity.linked(batch, truth[:1], owners[:1])
         table.append(
             [estimates, miss, linear.error(fitted.curvature.working_cov), linear.error(robust), root]
         )
