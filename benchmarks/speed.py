@@ -7,10 +7,11 @@ import tempfile
 import warnings
 
 import jobs_distributions
+import jobs_inference
 import jobs_models
 from timing import duration, once, warm
 
-JOBS = jobs_distributions.JOBS | jobs_models.JOBS
+JOBS = jobs_distributions.JOBS | jobs_models.JOBS | jobs_inference.JOBS
 
 
 def build(name):
