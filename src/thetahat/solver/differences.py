@@ -5,8 +5,8 @@ import numpy as np
 from thetahat.arrays import Floats, Ints
 from thetahat.solver.loop import Values
 
-# Each coordinate's step lowers the objective by about this much: a twentieth of a standard error.
-_DROP = 2e-3
+# Each coordinate's step lowers the objective by about this much: a thirtieth of a standard error.
+_DROP = 1e-3
 _MAX_POINTS = 200_000
 
 
