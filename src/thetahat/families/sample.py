@@ -19,7 +19,7 @@ class Sample:
     weights: Floats | None = None
     trials: Floats | None = None
 
-    @cached_property
+    @property  # cached, it would refer to itself and hold the data until the next garbage collection
     def thinned(self) -> "Sample":
         stride = self.y.shape[1] // _ENOUGH_ROWS
         if stride < 2 or self.weights is not None:
