@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from thetahat import families, tomography
     from thetahat._api.audits import Audit
     from thetahat._api.batches import Fits, fit_many
+    from thetahat._api.bayes import Posterior
     from thetahat._api.comparing import compare, rank
     from thetahat._api.estimates import Estimate
     from thetahat._api.fitting import fit, maximize
@@ -32,16 +33,17 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Audit", "Bootstrap", "DataError", "Distribution", "Estimate", "Family", "Finding", "Fit", "FitWarning",
-    "Fits", "Interval", "ModelError", "Study", "Test", "between", "compare", "counts", "cramer_rao",
-    "families", "family", "fit", "fit_many", "information", "maximize", "mixture", "moments", "nonnegative",
-    "positive", "pseudo_true", "rank", "real", "shifted", "shrink", "simulate", "tomography", "unit",
-    "zero_inflated",
+    "Fits", "Interval", "ModelError", "Posterior", "Study", "Test", "between", "compare", "counts",
+    "cramer_rao", "families", "family", "fit", "fit_many", "information", "maximize", "mixture", "moments",
+    "nonnegative", "positive", "pseudo_true", "rank", "real", "shifted", "shrink", "simulate", "tomography",
+    "unit", "zero_inflated",
 ]  # fmt: skip
 
 _HOMES = {
     "_api.batches": ("Fits", "fit_many"),
     "_api.fitting": ("fit", "maximize"),
     "_api.audits": ("Audit",),
+    "_api.bayes": ("Posterior",),
     "_api.comparing": ("compare", "rank"),
     "_api.estimates": ("Estimate",),
     "_api.resampled": ("Bootstrap",),

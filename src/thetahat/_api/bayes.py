@@ -19,6 +19,7 @@ from thetahat.inference.laws import checked_level
 from thetahat.inference.marginals import Law
 from thetahat.inference.posterior_density import NoPosterior
 from thetahat.inference.quantity import Quantity
+from thetahat.present.panels import Axis, Band, Line, Panel, percent
 from thetahat.present.text import columns, number, remarks
 from thetahat.resampling.chunks import Streams, checked_count
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _MOST_CELLS = 2**26  # draws times parameters
 _MOST_PLOTTED = 12
+_BINS = {"quadrature": 240, "importance": 40}
 _BELIEFS: WeakKeyDictionary[Estimation, Beliefs] = WeakKeyDictionary()
 
 
@@ -59,31 +61,19 @@ class Marginal:
         low, high = self.quantile([tail, 1 - tail]).tolist()
         return Interval(low, high, level, self._method, self.sd, self._note)
 
-    def plot(self, ax: Any = None, level: float = 0.95) -> Any:
-        """A Matplotlib figure of the density, with the credible interval shaded."""
-        ax = _new_axes(1)[0] if ax is None else ax
-        interval, smooth = self.interval(level), self._method == "quadrature"
+    def _panel(self, level: float) -> Panel:
+        low, high = self.interval(level)
         tail = min(0.002, (1 - level) / 4)
-        edges = np.linspace(self.quantile(tail), self.quantile(1 - tail), 241 if smooth else 41)
+        edges = np.linspace(self.quantile(tail), self.quantile(1 - tail), _BINS[self._method] + 1)
         x, density = (edges[1:] + edges[:-1]) / 2, np.diff(self.cdf(edges)) / np.diff(edges)
-        [line] = ax.plot(x, density, label="posterior")
-        inside = np.r_[interval.low, x[(x > interval.low) & (x < interval.high)], interval.high]
-        label = f"{100 * level:g}% credible interval"
-        ax.fill_between(inside, np.interp(inside, x, density), color=line.get_color(), alpha=0.2, label=label)
-        ax.set(xlabel=self.name, ylabel="posterior density", ylim=(0, None))
-        return ax.figure
+        inside = np.r_[low, x[(x > low) & (x < high)], high]
+        band = Band(inside, 0 * inside, np.interp(inside, x, density), f"{percent(level)} credible")
+        return Panel(
+            "Posterior", Axis(self.name), Axis("density", limits=(0, None)), [Line(x, density), band]
+        )
 
     def __repr__(self) -> str:
         return f"<posterior of {self.name}: mean {self.mean:.6g}, sd {self.sd:.4g}, {self.interval()}>"
-
-
-def _new_axes(count: int) -> list[Any]:
-    import matplotlib.pyplot as plt
-
-    across = min(count, 3)
-    down = math.ceil(count / across)
-    figure = plt.figure(figsize=(1 + 3.4 * across, 0.4 + 2.8 * down), layout="constrained")
-    return [figure.add_subplot(down, across, place + 1) for place in range(count)]
 
 
 def _marginal(beliefs: Beliefs, quantity: Quantity) -> Marginal:
@@ -138,13 +128,18 @@ class Posterior:
     def plot(self, *of: str | Estimate | Callable[..., Any], ax: Any = None, level: float = 0.95) -> Any:
         """A Matplotlib figure of the densities of those given, or of the first parameters.
 
-        `ax` is one axes or several; with none given, as many parameters are drawn as there are axes.
+        `ax` is one axes or several, which take a density each.
         """
-        axes = None if ax is None else list(np.ravel(ax))
-        chosen = of or list(self._marginals)[: len(axes) if axes else _MOST_PLOTTED]
-        axes = axes or _new_axes(len(chosen))
-        for place, each in enumerate(chosen):
-            self[each].plot(axes[place % len(axes)], level)
+        from thetahat.present import figures
+
+        axes = [] if ax is None else figures.checked_axes(ax)
+        if axes and len(of) > len(axes):
+            raise ModelError(f"{len(of)} densities need as many axes, but ax= has {len(axes)}.")
+        panels = [self[each]._panel(level) for each in of or [*self._marginals][: len(axes) or _MOST_PLOTTED]]
+        if not axes:
+            return figures.figure(panels)
+        for each, panel in zip(axes, panels, strict=False):
+            figures.draw(each, panel)
         return axes[0].figure
 
     def __repr__(self) -> str:

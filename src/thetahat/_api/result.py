@@ -59,6 +59,9 @@ class Fit:
         self._irregularities = irregularities(fitted.model, fitted.solution, fitted.curvature)
         self._known_intervals: dict[tuple[Quantity, float, str], Interval] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_assessment"}
+
     def _ask(self, question: Callable[[Assessment], Answer]) -> Answer:
         """The answer about the highest maximum. If the question turns up a higher one, move there."""
         while True:
