@@ -66,7 +66,8 @@ def both(family, table, formula, parts=4, **options):
 def assert_same(summed, local):
     assert list(summed.params) == list(local.params)
     assert summed.params == pytest.approx(local.params, rel=1e-8, abs=1e-10)
-    assert summed.se == pytest.approx(local.se, rel=1e-8, nan_ok=True)
+    # The solver stops once the Hessian is within 3e-8 of that at the maximum, and each fit has its own path.
+    assert summed.se == pytest.approx(local.se, rel=1e-7)
     assert (summed.loglik, summed.n) == pytest.approx((local.loglik, local.n), rel=1e-12)
 
 
@@ -114,7 +115,6 @@ def test_a_cluster_reads_parquet_and_returns_few_rows(table, on_cluster, tmp_pat
         ("poisson", "count ~ x + g", {"cov": "HC3", "weights": "fraction"}),
         ("poisson", "count ~ gappy", {"cluster": "site"}),
         ("normal", "y ~ x", {"prior": {"x": th.families.normal(mean=0, sd=0.1)}}),
-        ("shifted(lognormal)", "np.exp(z / 2) ~ 1", {}),
     ],
 )
 def test_models_equal_their_local_fits(table, family, formula, options):
@@ -125,6 +125,19 @@ def test_a_kinked_likelihood_reaches_the_same_corner(table):
     summed, local = both("laplace", table.iloc[:301], "y ~ 1", parts=2)
     assert summed.params["loc"] == pytest.approx(table.y[:301].median(), rel=1e-8)
     assert summed.se == pytest.approx(local.se, rel=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:.unbounded")
+def test_a_shift_stays_below_the_least_value_of_all_partitions(table):
+    assert_same(*both("shifted(lognormal)", table, "life ~ 1"))
+
+
+def test_text_columns_of_any_pandas_type_are_factors(table):
+    expected = th.fit("normal", table, "y ~ g").params
+    assert th.fit("normal", table.convert_dtypes(), "y ~ g").params == pytest.approx(expected)
+    assert th.fit("normal", table.convert_dtypes(dtype_backend="pyarrow"), "y ~ g").params == pytest.approx(
+        expected
+    )
 
 
 def test_a_cell_that_the_sample_lacks_is_still_estimated(table):
