@@ -53,8 +53,6 @@ def plot_audit(audit: Audit) -> Figure:
     from thetahat.present.audit_panels import audit_rows
 
     rows = audit_rows(audit._report)
-    if not rows[0]:
-        raise ModelError(f"This audit has nothing to plot. {audit.verdict}")
     title = f"Audit of the {audit._model[0]}\n{audit.verdict}"
     return figures.figure([panel for row in rows for panel in row], title, len(rows[0]), _AUDIT_PANEL)
 

@@ -62,7 +62,7 @@ def _density(item: Audited) -> Panel | None:
     if (draws := _simulated(item)) is None or item.draws is None:
         return None
     (low, high), error = _body(draws), item.wald.se
-    counts, edges = np.histogram(draws, min(30, len(draws) // 5), (low, high))
+    counts, edges = np.histogram(draws, min(30, math.isqrt(len(draws))), (low, high))
     marks: list[Mark] = [Bars(edges, counts / len(item.draws) / np.diff(edges), "simulated")]
     if 0 < error < math.inf:
         x = np.linspace(min(low, item.value - 2.5 * error), max(high, item.value + 2.5 * error), 200)
@@ -101,9 +101,8 @@ def _coverage(item: Audited, level: float) -> Panel | None:
             Line([share - half, share + half], [row, row], colour=colour),
             Points([share], [row], colour=colour),
         ]
-    limits = padded(
-        min((shares - halves).min(), 100 * level - 5), min(100, max(shares.max(), 100 * level) + 5)
-    )
+    reached = np.concatenate([shares - halves, shares + halves, [100 * level - 5, 100 * level + 5]])
+    limits = padded(reached.min(), min(100, reached.max()))
     return Panel("Coverage", Axis("%, with simulation error", limits=limits), _METHODS, marks)
 
 

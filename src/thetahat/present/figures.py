@@ -179,13 +179,16 @@ def figure(
     panels: Sequence[Panel | None], title: str = "", across: int = 0, size: tuple[float, float] = _IN_GRID
 ) -> Figure:
     """A grid of panels, row by row. None leaves a gap."""
-    across = across or (2 if len(panels) == 4 else min(len(panels), 3))
+    across = across or (2 if len(panels) == 4 else min(len(panels), 3)) or 1
     down = math.ceil(len(panels) / across)
     width, height = _ALONE if len(panels) == 1 else (size[0] * across, size[1] * down)
+    width = max(width, _ALONE[0])
     lines = [
         line for text in title.splitlines() for line in textwrap.wrap(_one_line(text, 400), int(11 * width))
     ]
-    made = NotebookFigure(figsize=(width, height + 0.22 * len(lines)), layout="constrained")
+    made = NotebookFigure(
+        figsize=(width, height + 0.22 * len(lines) + 0.2 * (not panels)), layout="constrained"
+    )
     made.get_layout_engine().set(w_pad=0.08, h_pad=0.08)  # type: ignore[union-attr, call-arg]
     for index, panel in enumerate(panels):
         if panel:

@@ -39,10 +39,10 @@ def refined(values: Floats, *axes: int) -> Floats:
 
 
 def parameter_axis(name: str, values: Floats) -> Axis:
-    """Logarithmic where the values span orders of magnitude."""
+    """Logarithmic where the values span orders of magnitude, and are spaced to suit."""
     finite = values[np.isfinite(values)]
     low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
-    scale: Scale = "log" if 0 < 30 * low < high else "linear"
+    scale: Scale = "log" if 0 < 30 * low < high and np.median(finite) < high / 3 else "linear"
     return Axis(name, scale, (low, high) if low < high else (None, None))
 
 

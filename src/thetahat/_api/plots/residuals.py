@@ -11,7 +11,9 @@ from thetahat._api.plots.empirical import product_limit
 from thetahat._api.plots.laws import Laws, exact_rows, quantile_residuals
 from thetahat._api.plots.scene import Scene, spread, tail_ranks
 from thetahat.arrays import Flags, Floats
+from thetahat.calculus import ordered
 from thetahat.errors import DataError
+from thetahat.families.density import X
 from thetahat.inference.laws import two_sided_quantile
 from thetahat.inference.sandwich import has_fractional_weights
 from thetahat.model.measures import pass_cost, spread_rows
@@ -39,7 +41,9 @@ _FEWEST_REPLICATES, _MOST_REPLICATES = 100, 500
 
 
 def _needs_quadrature(model: FamilyModel) -> bool:
-    return not (model.family.logcdf or model.family.logsf)
+    family = model.family
+    cdf = family.log_tail("below", X, *family.symbols)
+    return any(node.op == "call" for node in ordered([cdf]))
 
 
 def _observations(model: FamilyModel) -> FamilyModel:

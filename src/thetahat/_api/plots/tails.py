@@ -126,6 +126,8 @@ def _band(
     On the link scale the ends are smooth functions of `where(values)`, so that few knots will do.
     """
     fit, quantities = scene.fit, [item._quantity for item in estimates]
+    if not fit.params:
+        return lambda values: np.array([values, values]), ""
     intervals = fit._intervals(quantities, level, method or _affordable_method(fit, quantities))
     link, centres = estimates[0]._quantity.domain.link, np.array([item.value for item in estimates])
     gaps = link.forward(np.array([[*each] for each in intervals]).T) - link.forward(centres)
@@ -248,7 +250,7 @@ def _quantiles(
 
 def quantile(scene: Scene, *, at: Any = None, level: float = 0.95, method: str | None = None) -> Panel:
     least = min(0.005, max(0.4 / scene.model.rows, 1e-4))
-    levels = expit(np.linspace(logit(least), -logit(least), 201))
+    levels = expit(np.linspace(logit(least), -logit(least), 601))
     axis = Axis("probability", "logit", (least, 1 - least))
     return _quantiles(scene, "Quantiles", axis, np.asarray, levels, at, level, method)
 
@@ -266,7 +268,7 @@ def return_level(
         longest = min(max(1000, 10 ** np.ceil(np.log10(3 * scene.model.n))), 1e12)
     if not (isinstance(longest, int | float | np.number) and 2 <= longest <= 1e12):
         raise ModelError(f"longest= takes a return period from 2 to 1e12, not {longest!r}.")
-    levels = expit(np.linspace(logit(0.005), np.log(longest - 1), 201))
+    levels = expit(np.linspace(logit(0.005), np.log(longest - 1), 601))
     axis = Axis("return period", "log", (0.95, longest))
     return _quantiles(
         scene, "Return levels", axis, lambda levels: 1 / (1 - levels), levels, at, level, method
