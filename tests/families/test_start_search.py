@@ -56,7 +56,9 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("family", "values", "powers", "locations"), CASES, ids=[case[0].name for case in CASES])
+@pytest.mark.parametrize(
+    ("family", "values", "powers", "locations"), CASES, ids=[case[0].name for case in CASES]
+)
 def test_units_are_found_and_do_not_matter(family, values, powers, locations):
     found = dimensions(family.graph, family.support, tuple(family.parameters.values()))
     assert [item.power for item in found] == powers

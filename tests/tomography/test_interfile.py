@@ -236,9 +236,10 @@ def test_a_header_cannot_name_a_file_elsewhere_or_a_pipe(write, tmp_path):
     np.testing.assert_array_equal(read(header, data_file=tmp_path / "scan.bin").counts, COUNTS)
 
 
-KEYS = [*SPECT, *PET, "radii", "orbit", "X_offset", "Y_offset", "Centre_of_rotation", "number of detector heads",
-        "number of energy windows", "data offset in bytes", "data starting block", "time per projection (sec)",
-        "energy window lower level [1]", "energy window upper level [1]", "View offset (degrees)"]  # fmt: skip
+KEYS = [*SPECT, *PET, "radii", "orbit", "X_offset", "Y_offset", "Centre_of_rotation",
+        "number of detector heads", "number of energy windows", "data offset in bytes", "data starting block",
+        "time per projection (sec)", "energy window lower level [1]", "energy window upper level [1]",
+        "View offset (degrees)"]  # fmt: skip
 VALUES = st.one_of(
     st.sampled_from([None, "", "{}", "{1,2,3,4}", "float", "PET", "view", "1e-320", "1e14", "non-circular"]),
     st.integers(-1, 8),

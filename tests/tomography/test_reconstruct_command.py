@@ -55,9 +55,10 @@ def test_options_reach_the_reconstruction(counts):
     }.items():
         np.save(name, values)
     done = run(
-        "scan.npy --arc -360 --zero-angle 90 --pixel-mm 4 -o out.npy -q --iterations 2 --subsets 3 --mask all.npy "
-        "--attenuation mu.nii --blur 0.02 1 --radius-mm 90 --offset-mm 1 --background stray.npy --region hot.npy "
-        "--normalisation weights.npy --prior relative-difference --strength 0.5 --filter-fwhm 6 --reps 5"
+        "scan.npy --arc -360 --zero-angle 90 --pixel-mm 4 -o out.npy -q --iterations 2 --subsets 3 "
+        "--mask all.npy --attenuation mu.nii --blur 0.02 1 --radius-mm 90 --offset-mm 1 "
+        "--background stray.npy --region hot.npy --normalisation weights.npy "
+        "--prior relative-difference --strength 0.5 --filter-fwhm 6 --reps 5"
     )
     more = {"normalisation": np.linspace(1, 2, 12), "prior": RelativeDifference(0.5), "filter_fwhm": 6}
     expected = osem(counts, beam, 2, 3, background=2, **more)
