@@ -145,6 +145,12 @@ class Terms:
                 for name in _parsed(text).required_variables
             }
         )
+        # formulaic cuts a name in backticks at its first dot, so those are taken from the text.
+        quoted, bare = re.findall(r"`([^`]*)`", text), re.sub(r"`[^`]*`", " ", text)
+        variables = [
+            *quoted,
+            *[name for name in variables if not quoted or name in _words(bare) or f"{name}(" in bare],
+        ]
         for name in variables:
             if name not in table.names and re.search(rf"\b{re.escape(name)}\s*\(", text):
                 raise ModelError(
