@@ -1,5 +1,6 @@
 """What `thetahat fit` prints: the fit, and its answers to the questions asked."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -50,7 +51,12 @@ class Answers:
         for written in questions.places or [{}]:
             at = request.place(written)
             for kind, arguments in questions.features:
-                estimate = getattr(fit, kind)(*arguments, at=at)
+                try:
+                    estimate = getattr(fit, kind)(*arguments, at=at)
+                except th.DataError as error:
+                    if absent := re.match(r"Unknown column '(.+?)'\.", str(error)):
+                        raise th.ModelError(f"--at needs a value for {absent[1]}.") from None
+                    raise
                 estimate.name += " at " * bool(at) + ", ".join(map("=".join, written.items()))
                 estimate._quantity = replace(estimate._quantity, name=estimate.name)  # the audit's label
                 self._estimates.append((estimate, at))

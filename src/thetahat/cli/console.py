@@ -12,13 +12,14 @@ import click
 
 from thetahat.errors import DataError, ModelError
 
-FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 _KEYWORDS = (
     "vary|link|fixed|start|weights|offset|trials|event|upper|truncated|censoring|cov|cluster|correlation|bias"
     "|prior|by|at|families|estimators|intervals|model"
 )
 _IN_SHELL_WORDS = (
+    (r"(Got unexpected extra arguments? \(.*\))", r"\1. Put a formula, or a name with spaces, in quotes."),
     (r"pass at=\{.*one row", "add --at x=VALUE,..."),
     (r"trials=: a number, an array or a column's name", "--trials: a number or a column's name"),
     (r"; see \.status", ""),
@@ -97,9 +98,8 @@ def status_of(command: Callable[[], Any]) -> int:
             raise
         if isinstance(error, OSError):
             _drop_unwritten()
-        if isinstance(error, BrokenPipeError):
-            return PIPE_CLOSED
-        say("error", _explained(error))
+        if not isinstance(error, BrokenPipeError):
+            say("error", _explained(error))
         return FAILED
     return status or 0
 

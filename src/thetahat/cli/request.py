@@ -27,6 +27,11 @@ class Request:
 
     def place(self, written: Mapping[str, str]) -> dict[str, Any] | None:
         """The row that --at describes, with the offset and trials that follow from it."""
+        if not written:
+            return None
+        for name in written:
+            if not self.table.is_used(name):
+                raise ModelError(f"The model does not use {self.table.column(name)}, so --at cannot set it.")
         names = [self.table.column(name) for name in written]
         row = {name: self.table.value(name, text) for name, text in zip(names, written.values(), strict=True)}
         for role in self.expressions.keys() & {"offset", "trials"}:
@@ -34,7 +39,7 @@ class Request:
             if absent := [name for name in needed if name not in row]:
                 raise ModelError(f"--at needs a value for {absent[0]}, which --{role} uses.")
             row[role] = float(self.expressions[role](*[row[name] for name in needed]))
-        return row or None
+        return row
 
 
 def _of_columns(text: str, table: FileTable, known: Mapping[str, float]) -> Callable[..., Any]:

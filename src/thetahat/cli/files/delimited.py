@@ -17,6 +17,7 @@ ARROW_FROM_BYTES = 400_000  # below this, the csv module is done before Arrow is
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp932", "cp949", "cp1252")
+_WIDE = ("utf-16", "utf-32")
 _SEPARATORS = "\t;|,"
 
 
@@ -59,8 +60,10 @@ def _separator(lines: list[str], decimal: str | None) -> str:
                 f"The line {numbers[0]!r} may be one number or two. "
                 "Add --decimal , for one, or --sep , for two."
             )
-        mark = "," if commas == len(numbers) else " " if all(" " in line for line in numbers) else ONE_COLUMN
-        if decimal == mark or not (any(mark in line for line in above[-1:]) or (pairs and not above)):
+        mark = "," if 2 * commas > len(numbers) else " " if all(" " in line for line in numbers) else None
+        # A comma and a space are prose, as in "Level, m", unless the lines below could be pairs.
+        splits = mark and above and mark in (above[-1] if pairs else above[-1].replace(", ", " "))
+        if (decimal and decimal == mark) or not (splits or (pairs and not above)):
             return ONE_COLUMN
     for candidates in (_SEPARATORS, " "):
         scores = {
@@ -74,18 +77,17 @@ def _separator(lines: list[str], decimal: str | None) -> str:
 class Delimited(Grid):
     def __init__(self, data: bytes, reading: Reading) -> None:
         self._data, self._encoding = data, reading.encoding or _encoding(data)
-        lines = list(islice(self._lines(), HEAD))
-        if sum(line.count("\0") for line in lines) > len(lines):
+        if not self._encoding.startswith(_WIDE) and data[:4096].count(0) > data[:4096].count(b"\n"):
             raise DataError(
                 "This is not a text, Excel or Parquet table. Unpack it if it is compressed; "
                 "if it is UTF-16 with no byte-order mark, add --encoding utf-16-le."
             )
-        self._separator = reading.separator or _separator(lines, reading.decimal)
+        self._separator = reading.separator or _separator([*islice(self._lines(), HEAD)], reading.decimal)
         super().__init__(list(islice(self._rows(), HEAD)), separator=self._separator)
         if len(data) < ARROW_FROM_BYTES:
             self.tail = list(self._rows())[-TAIL:]
         else:
-            end = data[: 4 * self._encoding.startswith(("utf-16", "utf-32"))] + data[-(2**16) :]
+            end = data[: 4 * self._encoding.startswith(_WIDE)] + data[-(2**16) :]
             last = io.StringIO(end.decode(self._encoding, "replace"), newline="").readlines()[1:][-TAIL:]
             self.tail = list(_records(last, self._separator))
         if not (reading.encoding or self._encoding.startswith("utf")):

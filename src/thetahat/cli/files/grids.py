@@ -73,7 +73,7 @@ def _pieces(
         for number, row in piece:
             if len(row) > width and not is_blank(row[width:]):
                 raise DataError(
-                    f"Row {number} has {len(row)} cells, but the table has {width} column{'s' * (width > 1)}: "
+                    f"Row {number} has {len(row)} cells, but the table has {width}: "
                     f"{list(row)!r:.80}. Quote cells that hold the separator, or name it with --sep."
                 )
         columns = [[row[place] if place < len(row) else "" for _, row in piece] for place in places]
@@ -83,9 +83,9 @@ def _pieces(
 def gathered(rows: Iterable[Row], places: Sequence[int], below: int, width: int) -> Block:
     """One pass over rows of any length, which keeps only the wanted cells."""
     pieces = _pieces(rows, places, below, width)
-    columns, numbers = first = next(pieces, ([[] for _ in places], np.zeros(0, np.int64)))
+    columns, numbers = next(pieces, ([[] for _ in places], np.zeros(0, np.int64)))
     if len(numbers) < _PIECE:
         return Block([*map(ListedCells, columns)], numbers)
     from thetahat.cli.files.arrow import packed
 
-    return packed(chain([first], pieces))
+    return packed(chain([(columns, numbers)], pieces))

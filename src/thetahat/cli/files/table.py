@@ -4,6 +4,7 @@ import csv
 import keyword
 import re
 import sys
+import unicodedata
 from collections.abc import Container, Sequence
 from functools import cache
 from pathlib import Path
@@ -48,7 +49,8 @@ def _grid(file: str, reading: Reading, asked: Sequence[str]) -> Grid:
 
 def spelled(name: str) -> str:
     """A column's name as a formula needs it."""
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
+    is_word = name.isidentifier() and re.fullmatch(r"\w+", name) and not keyword.iskeyword(name)
+    return name if is_word else f"`{name}`"
 
 
 class FileTable(Table):
@@ -84,6 +86,10 @@ class FileTable(Table):
                 return places[0]
         return 0 if not (self.has_header or self._used) and len(self.names) == 1 else None
 
+    def is_used(self, name: str) -> bool:
+        place = self._find(tidy(name))
+        return place is not None and (self._has_dot or self.names[place] in self._used)
+
     def has(self, name: str) -> bool:
         return self._find(tidy(name)) is not None
 
@@ -102,7 +108,7 @@ class FileTable(Table):
     def terms(self, text: str, spare: Container[str] = ()) -> str:
         """Part of a formula, with each column's name made one that the formula's parser takes."""
         text = tidy(text)
-        within = folded(text)
+        within, has_calls = folded(text), re.search(r"\w\(", text)
         self._has_dot |= bool(re.search(r"(?<![^ (+])\.(?![^ )+-])", text))
         names = [name for name in self.names if folded(name) in within and re.search(r"\w", name)]
         names = sorted((name for name in names if not is_number(name)), key=len, reverse=True)
@@ -113,7 +119,8 @@ class FileTable(Table):
         def replace(match: re.Match[str]) -> str:
             if not (written := match[1] or match[2]) or written in spare:
                 return match[0]
-            name = self.column(written)
+            # Python evaluates a function's arguments, and takes their names in this normal form.
+            name = self.column(unicodedata.normalize("NFKC", written) if has_calls else written)
             is_factor = _OPENS_FACTOR.search(text, 0, match.start()) and _CLOSES.match(text, match.end())
             self._only_factor[name] = self._only_factor.get(name, True) and bool(is_factor)
             return spelled(name)
