@@ -168,5 +168,5 @@ def test_roots_under_an_expansion_match_those_of_the_exact_quantile(family, draw
     for is_slow in (True, False):
         vars(quantity)["is_slow"] = is_slow
         with np.errstate(all="ignore"):
-            roots.append(simulated_roots(fitted, fitted.point, [[quantity]], Streams(), 40).values)
+            roots.append(simulated_roots(fitted, fitted.point, [[quantity]], Streams(), 40)[0][0].roots)
     assert roots[0] == pytest.approx(roots[1], abs=0.03)

@@ -44,15 +44,17 @@ def _at_offsets(
     level: float,
     method: str,
 ) -> list[Interval]:
-    pairs = zip(profile_limits(peak, quantities, offsets), _walds(assessment, quantities, level), strict=True)
-    return [Interval(low, high, level, method, wald.se) for (low, high), wald in pairs]
+    pairs = zip(profile_limits(peak, quantities, offsets), quantities, strict=True)
+    return [Interval(low, high, level, method, assessment.error(item)) for (low, high), item in pairs]
 
 
 def _profiles(assessment: Assessment, quantities: Sequence[Quantity], level: float) -> list[Interval]:
     peak, covariance = assessment.estimation.peak("A profile"), assessment.estimation.covariance
     depth = two_sided_quantile(level, covariance.df)
     depths = [depth * inflation(assessment.fitted, covariance, quantity) for quantity in quantities]
-    return _at_offsets(assessment, peak, quantities, np.outer(depths, (-1, 1)), level, "profile")
+    return _at_offsets(
+        assessment, peak, quantities, np.array([(-each, each) for each in depths]), level, "profile"
+    )
 
 
 def calibration(assessment: Assessment, quantities: Sequence[Quantity], level: float) -> list[Cutoffs]:

@@ -11,6 +11,7 @@ from thetahat.diagnostics.identity import IdentityTest
 from thetahat.diagnostics.shape import asymmetries, other_peaks
 from thetahat.inference.delta import delta
 from thetahat.inference.estimation import Estimation
+from thetahat.inference.intervals import wald_interval
 from thetahat.inference.quantity import Quantity, parameter_quantities
 from thetahat.inference.sandwich import Covariance, sandwich
 from thetahat.model.measures import Evidence, evidence, regression_parameters
@@ -66,6 +67,16 @@ class Assessment:
         if missing := [quantity for quantity in quantities if quantity not in self._asymmetries]:
             self._asymmetries.update(zip(missing, asymmetries(self.fitted, missing).tolist(), strict=True))
         return [self._asymmetries[quantity] for quantity in quantities]
+
+    @cached_property
+    def _parameter_errors(self) -> dict[Quantity, float]:
+        return dict(zip(self.parameters, self.estimation.standard_errors().tolist(), strict=True))
+
+    def error(self, quantity: Quantity) -> float:
+        """Its standard error under the fit's covariance."""
+        if quantity in self._parameter_errors:
+            return self._parameter_errors[quantity]
+        return wald_interval(self.fitted, self.estimation.covariance, quantity, 0.95).se
 
     def is_flat(self, quantity: Quantity) -> bool:
         cov = self.estimation.covariance.working[None]

@@ -14,7 +14,7 @@ from thetahat.inference.fitted import Fitted
 from thetahat.inference.laws import two_sided_quantile
 from thetahat.inference.profile import profile_ends
 from thetahat.inference.quantity import Quantity
-from thetahat.inference.root_quantiles import root_quantiles
+from thetahat.inference.root_law import RootLaw
 from thetahat.inference.surrogate import maximum_at_truth
 from thetahat.model.measures import evidence, pass_cost
 from thetahat.model.protocol import RowModel
@@ -39,22 +39,16 @@ class Cutoffs:
     at_limit: int = 0
 
 
-@dataclass
-class Roots:
-    values: Floats  # (hypotheses, replicates)
-    # (hypotheses, 0 or 2, replicates): the score at the truth, and its square less the curvature.
-    controls: Floats
-    at_limit: int  # how many fits ran to a limit
-
-
 def _is_smooth(fitted: Fitted) -> bool:
     """Whether Bartlett's identities hold, which give the controls their mean of 0."""
     objective = fitted.model.objective
     return fitted.is_regular and not (objective.has_edges or objective.has_kinks or objective.numerical)
 
 
-def replicates_for(model: RowModel) -> int:
-    return 2 * _REPLICATES if pass_cost(model, simulated=True) <= _CHEAP else _REPLICATES
+def _replicates(fitted: Fitted, hypotheses: Sequence[Sequence[Quantity]]) -> int:
+    controlled = _is_smooth(fitted) and not evidence(fitted.model).discrete and len(hypotheses[0]) == 1
+    is_cheap = pass_cost(fitted.model, simulated=True) <= (_TINY if controlled else _CHEAP)
+    return _REPLICATES * (1 + is_cheap)
 
 
 def refit_with_roots(
@@ -107,8 +101,8 @@ def _chunk_of_roots(
 
 def simulated_roots(
     fitted: Fitted, point: Floats, hypotheses: Sequence[Sequence[Quantity]], streams: Streams, count: int = 0
-) -> Roots:
-    """The roots in data simulated at the point."""
+) -> tuple[list[RootLaw], int]:
+    """Each root's law in data simulated at the point, and how many of the fits ran to a limit."""
     model, size = fitted.rows_for("Simulation"), len(hypotheses)
     directions = np.empty((0, len(point)))
     if _is_smooth(fitted):
@@ -117,29 +111,24 @@ def simulated_roots(
             @ fitted.curvature.working_cov[0]
         )
     task = partial(_chunk_of_roots, model, point, hypotheses, fitted.lengths, directions)
-    table = np.hstack(in_chunks(task, count or replicates_for(model), model, streams))
+    table = np.hstack(in_chunks(task, count or _replicates(fitted, hypotheses), model, streams))
     controls = table[size + 1 :].reshape(-1, size, table.shape[1]).swapaxes(0, 1)
-    return Roots(table[:size], controls, int(table[size].sum()))
+    return list(map(RootLaw, table[:size], controls)), int(table[size].sum())
 
 
-def _cutoffs(simulated: Roots, index: int, level: float) -> Cutoffs:
-    roots = simulated.values[index]
-    usable, controls = roots[~np.isnan(roots)], simulated.controls[index][:, ~np.isnan(roots)]
-    if len(usable) < len(roots) / 4:
-        return Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, len(roots) - len(usable))
+def _cutoffs(law: RootLaw, level: float, at_limit: int = 0) -> Cutoffs:
+    if law.failed > 0.75 * law.replicates:
+        return Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, law.failed)
     # An estimate that tends to run high calls for an interval that reaches low.
-    offsets = -root_quantiles(usable, controls, [(1 + level) / 2, (1 - level) / 2])
-    return Cutoffs(offsets, len(roots), len(roots) - len(usable), simulated.at_limit)
+    return Cutoffs(-law.quantiles([(1 + level) / 2, (1 - level) / 2]), law.replicates, law.failed, at_limit)
 
 
 def cutoffs_at_fit(
     fitted: Fitted, quantities: Sequence[Quantity], level: float, streams: Streams
 ) -> list[Cutoffs]:
     """Exact, up to simulation error, wherever the root is a pivot."""
-    controlled = _is_smooth(fitted) and not evidence(fitted.model).discrete
-    count = _REPLICATES if controlled and pass_cost(fitted.model, simulated=True) > _TINY else 0
-    roots = simulated_roots(fitted, fitted.point, [[quantity] for quantity in quantities], streams, count)
-    return [_cutoffs(roots, index, level) for index in range(len(quantities))]
+    laws, at_limit = simulated_roots(fitted, fitted.point, [[quantity] for quantity in quantities], streams)
+    return [_cutoffs(law, level, at_limit) for law in laws]
 
 
 def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: Streams) -> Cutoffs:
@@ -159,7 +148,7 @@ def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: S
         ends = profile_ends(fitted, [quantity], 0 * sides, 0 * sides, before)
         closed = np.isfinite(ends.values)
         for side, point in zip(sides[closed], ends.points[closed], strict=True):
-            found = _cutoffs(simulated_roots(fitted, point, [[quantity]], streams, count), 0, level)
+            found = _cutoffs(simulated_roots(fitted, point, [[quantity]], streams, count)[0][0], level)
             offset = found.offsets[side]
             result.offsets[side] = (
                 np.copysign(max(abs(offset), one_sided), side - 0.5) if at_limit else offset

@@ -18,6 +18,7 @@ from thetahat.inference.estimation import Estimation
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.marching import profile_at
 from thetahat.inference.quantity import Quantity
+from thetahat.inference.root_law import far_tail
 from thetahat.inference.sandwich import Covariance, score_products
 from thetahat.model.protocol import has_sums
 from thetahat.resampling.chunks import Streams
@@ -156,27 +157,15 @@ class Hypothesis:
         point, statistic = self._restricted(peak)
         if statistic == math.inf:
             return Test(self.text, statistic, self.df, 0.0, "simulated", "the data are impossible under it")
-        [roots] = simulated_roots(peak, point, [self.quantities], streams).values
-        usable, observed = roots[~np.isnan(roots)], math.sqrt(statistic)
-        law = f"{len(usable):,} replicates" + f", {len(roots) - len(usable):,} more failed" * (
-            len(usable) < len(roots)
-        )
+        [law], _ = simulated_roots(peak, point, [self.quantities], streams)
+        observed, sizes = math.sqrt(statistic), abs(law.roots)
         if self.df == 1 and not self.on_boundary:
-            observed *= np.sign(delta(peak, self.quantities[0]).centre[0] - self._targets[0])
-            pvalue = 2 * min(_far_tail(usable, observed), _far_tail(-usable, -observed), 0.5)
+            side = np.sign(delta(peak, self.quantities[0]).centre[0] - self._targets[0])
+            pvalue = law.two_sided_tail(side * observed)
         else:
-            pvalue = _far_tail(np.where(abs(usable) < 1e-3, 0, abs(usable)), observed) if statistic else 1.0
-        return Test(self.text, statistic, self.df, pvalue, "simulated", law)
-
-
-def _far_tail(roots: Floats, observed: float) -> float:
-    """Past the last replicate, the tail goes on falling as a normal root's does."""
-    if not len(roots):
-        return math.nan
-    share, last = laws.mid_tail(roots, observed), roots.max()
-    if observed <= last or last < 2:
-        return share
-    return share * math.exp(-(observed - last) * (observed + last) / (2 * max(1, float(np.mean(roots**2)))))
+            pvalue = far_tail(np.where(sizes < 1e-3, 0, sizes), observed) if statistic else 1.0
+        words = f"{len(sizes):,} replicates" + f", {law.failed:,} more failed" * bool(law.failed)
+        return Test(self.text, statistic, self.df, pvalue, "simulated", words)
 
 
 def corrected_ratio(text: str, statistic: float, weights: Floats, denominator_df: float) -> Test:

@@ -7,18 +7,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from thetahat.arrays import Flags, Floats, Ints
 from thetahat.calculus import Node, NoDerivative, evaluate, jet, ordered, substitute, symbol
 from thetahat.families.domains import Domain, real
+from thetahat.model.measures import shared_form
 from thetahat.model.protocol import Model
 
 # Values (points,), gradients (points, coordinates), and Hessians unless they are 0.
 QuantityJets: TypeAlias = tuple[Floats, Floats, Floats | None]
 
 _ONLY_INPUT = symbol("input 0")
+_by_form: WeakKeyDictionary[object, list["Quantity"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +132,14 @@ def stacked(
 
 def parameter_quantities(model: Model) -> list[Quantity]:
     """Each parameter as a quantity."""
+    if (form := shared_form(model)) is None:
+        return _parameter_quantities(model)
+    if form not in _by_form:
+        _by_form[form] = _parameter_quantities(model)
+    return _by_form[form]
+
+
+def _parameter_quantities(model: Model) -> list[Quantity]:
     probes = np.zeros((2, model.reach.size))
     probes[1] = 0.5
     values, slopes, _ = model.parameters(probes, np.zeros(2, np.int64))

@@ -66,6 +66,12 @@ def pass_cost(model: Model, simulated: bool = False) -> float:
     return algebra + row * (model.n if simulated else model.rows)
 
 
+def shared_form(model: Model) -> object | None:
+    """What models have in common whose parameters are the same functions of their coordinates."""
+    is_plain = isinstance(model, FamilyModel) and not (model.designs or model.constants)
+    return model.likelihood if is_plain else None  # type: ignore[attr-defined]
+
+
 def leading_predictors(model: Model) -> list[int]:
     """The predictors of `RowDerivatives` that set the family's first varying parameter."""
     assert isinstance(model, FamilyModel)

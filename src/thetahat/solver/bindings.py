@@ -1,4 +1,4 @@
-"""Numba bindings: loops in place of the LAPACK calls of `algebra`, and the compiled step's entry."""
+"""Numba bindings: loops in place of the LAPACK calls of `algebra`, and the compiled steps' entries."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from numba.extending import overload, register_jitable
 
 from thetahat.arrays import Floats
 from thetahat.native.compiler import OPTIONS, array_reader
-from thetahat.solver import algebra, step
+from thetahat.solver import algebra, level_step, step
 from thetahat.solver.algebra import SINGULAR
 
 
@@ -112,16 +112,26 @@ def copy(source: Floats, target: Floats) -> None:
         target[j] = source[j]
 
 
-for _function in vars(step).values():
-    if isinstance(_function, FunctionType) and _function.__module__ == step.__name__:
-        register_jitable(**OPTIONS)(_function)
+for _module in (step, level_step):
+    for _function in vars(_module).values():
+        if isinstance(_function, FunctionType) and _function.__module__ == _module.__name__:
+            register_jitable(**OPTIONS)(_function)
 
 _matrix, _stack, _integers = array_reader("float64", 2), array_reader("float64", 3), array_reader("int64", 2)
-_advance = step.advance
+_advance, _approach = step.advance, level_step.advance
 
 
-def entry(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any, i: Any, j: Any, k: Any) -> int:
+def _climb(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any, i: Any, j: Any, k: Any) -> int:
     return _advance(
         _matrix(a), _matrix(b), _integers(c), _matrix(d), _matrix(e), _stack(f), _stack(g), _matrix(h),
         _stack(i), _matrix(j), _stack(k),
     )  # fmt: skip
+
+
+def _descend(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any) -> int:
+    return _approach(
+        _matrix(a), _matrix(b), _integers(c), _stack(d), _matrix(e), _stack(f), _stack(g), _matrix(h)
+    )
+
+
+ENTRIES: dict[object, Callable[..., int]] = {step: _climb, level_step: _descend}

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from time import perf_counter
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from thetahat.arrays import Flags, Floats, Ints
-from thetahat.native.tier import Recipe, Tier
 from thetahat.solver import step
 from thetahat.solver.status import Status
+from thetahat.solver.stepper import Stepper
 
 # (points, owners) -> for each point a jet: the value, the gradient, and the Hessian row by row.
 # A point's owner is the index of the problem that it is a point of.
@@ -20,22 +18,8 @@ Jets: TypeAlias = Callable[[Floats, Ints], Floats]
 Values: TypeAlias = Callable[[Floats, Ints], Floats]
 
 MAX_EVALUATIONS = 500
-_MAX_COMPILED_SIZE = 48  # past this, LAPACK beats compiled loops
-_SECONDS_PER_INTERPRETED_PROBLEM = 4e-4
 _MAX_TRACED_BATCH = 32
-
-
-def _recipe() -> Recipe:
-    def function() -> Callable[..., int]:
-        from thetahat.solver import bindings
-
-        return bindings.entry
-
-    names = ("step.py", "bindings.py", "algebra.py", "status.py")
-    return Recipe("".join(Path(__file__).with_name(name).read_text() for name in names), 11, function)
-
-
-_tier = Tier(_recipe, compile_seconds=3.0)
+_stepper = Stepper(step, arity=11, seconds_per_problem=4e-4)
 
 
 @dataclass
@@ -108,19 +92,11 @@ def newton(
     work = np.empty((step.SCRATCH_MATRICES, size, size)), np.empty((step.SCRATCH_VECTORS, size))
     arrays = (trials, table, np.ascontiguousarray(reach), best, states, inverses, memos, *work, paths)
     running, running_owners = count, table[step.OWNER]
-    small = size <= _MAX_COMPILED_SIZE
-    compiled = _tier.compiled(count * _SECONDS_PER_INTERPRETED_PROBLEM) if small else None
+    advance = _stepper.for_batch(count, size)
     for _ in range(evaluations):
         if not running:
             break
-        arrived = np.ascontiguousarray(jets(trials[:running], running_owners[:running]))
-        if compiled:
-            running = compiled(arrived, *arrays)
-        else:
-            started = perf_counter()
-            running = step.advance(arrived, *arrays)
-            if small:
-                _tier.spent += perf_counter() - started
+        running = advance(np.ascontiguousarray(jets(trials[:running], running_owners[:running])), *arrays)
     status = table[step.STATUS]
     if running:
         status[status == Status.RUNNING] = Status.STEP_LIMIT
