@@ -92,7 +92,7 @@ class Study:
     @cached_property
     @np.errstate(all="ignore")
     def _scores(self) -> dict[str, list[dict[str, Any]]]:
-        accuracy = {
+        accuracy: dict[tuple[str, str], list[dict[str, Any]]] = {
             (name, label): [
                 {"parameter": name, "estimator": label, "n": n}
                 | scores.accuracy(row, *self._standards[name, n])

@@ -95,7 +95,7 @@ def moments(
     family: Family | str, y: Any, *, fixed: Mapping[str, float] | None = None, trials: int | None = None
 ) -> dict[str, float]:
     """The parameters that match the sample's lowest moments, which have the divisor n."""
-    if np.ndim(trials):
+    if trials is not None and np.ndim(trials):
         raise ModelError("The method of moments needs the same trials in every row: give one number.")
     options = replace(model_options(None, None, fixed, None), trials=trials)
     model, _ = assemble(resolve(family), y, None, options)

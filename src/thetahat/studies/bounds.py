@@ -86,7 +86,7 @@ def _working_information(model: FamilyModel, parameters: Floats, n: float) -> tu
 def expected_information(model: FamilyModel, parameters: Floats, n: float) -> Floats:
     """In the order of the parameters, for a model with no design."""
     information, jacobian = _working_information(model, parameters, n)
-    return information / np.outer(jacobian.diagonal(), jacobian.diagonal())  # type: ignore[no-any-return]
+    return information / np.outer(jacobian.diagonal(), jacobian.diagonal())
 
 
 def least_covariance(model: FamilyModel, parameters: Floats, n: float) -> Floats:
@@ -97,7 +97,7 @@ def least_covariance(model: FamilyModel, parameters: Floats, n: float) -> Floats
             "The information is singular here, so the data cannot tell the parameters apart and there is "
             "no finite Cramer-Rao bound. Fix one of them."
         )
-    return jacobian @ inverse @ jacobian.T  # type: ignore[no-any-return]
+    return jacobian @ inverse @ jacobian.T
 
 
 def variance_of(quantity: Quantity, parameters: Floats, covariance: Floats) -> float:

@@ -46,7 +46,7 @@ def _shapes(moments: Floats, centre: Floats, spread: Floats) -> Floats:
     for order in range(2, moments.shape[1] + 1):
         ratio = moments[:, order - 1] / (spread**2 if order == 2 else moments[:, 1] ** (order / 2))
         shapes[:, order - 1] = np.arcsinh(ratio) if order % 2 else np.log(ratio)
-    return np.arcsinh(shapes)
+    return np.asarray(np.arcsinh(shapes))
 
 
 def _spread(y: Floats) -> Floats:

@@ -140,7 +140,7 @@ def working_model(population: Population, family: Family | None, fixed: Mapping[
             if name not in fixed:
                 raise ModelError(f"{family.name} needs its {name}: give fixed={{'{name}': ...}}.")
             constants[name] = np.array([fixed[name]])
-        elif name in fixed and (constants.get(name, model.columns.get(name)) != fixed[name]).any():
+        elif name in fixed and ({**constants, **model.columns}[name] != fixed[name]).any():
             raise ModelError(f"The model takes its {name} from the truth. Leave it out of fixed=.")
     predictors = tuple(
         item if name not in scalars else Fixed() if name in held else Scalar()

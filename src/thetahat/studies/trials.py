@@ -52,7 +52,7 @@ class _Piece(NamedTuple):
 
     n: int
     chunk: int
-    count: int
+    size: int
     part: slice
 
 
@@ -101,9 +101,9 @@ def _ends(
 
 def _run_piece(plan: Plan, streams: Streams, piece: _Piece) -> tuple[Floats, Floats]:
     streams = streams.for_purpose(piece.n)
-    generator, numbers = streams.generator(piece.chunk), np.arange(piece.count)[piece.part]
-    model = plan.population.resized(piece.n).draw(resized(plan.model, piece.n), generator, piece.count)
-    if len(numbers) < piece.count:
+    generator, numbers = streams.generator(piece.chunk), np.arange(piece.size)[piece.part]
+    model = plan.population.resized(piece.n).draw(resized(plan.model, piece.n), generator, piece.size)
+    if len(numbers) < piece.size:
         model = model.select(piece.part)
     # From the family's own starts, as a user would: a start at the truth would flatter the estimator.
     fitted = Fitted.at(model, find_maximum(model, model.origin.start))
