@@ -182,3 +182,8 @@ def test_plots_draw_on_given_axes(shown, kind):
 def test_refusals(options, words):
     with pytest.raises(th.ModelError, match=words):
         th.simulate(**{"truth": F.gamma(2, 3), "n": 10, "reps": 5} | options)
+
+
+def test_derived_quantities_stay_in_their_own_study():
+    assert list(th.simulate(F.poisson(3), 5, 2, derive={"sd": lambda p: p.mean**0.5}).truth) == ["mean", "sd"]
+    assert list(th.simulate(F.poisson(3), 5, 2).truth) == ["mean"]

@@ -184,8 +184,8 @@ def simulate(
     probe = population.resized(size).draw(resized(working, size), streams.generator(), count)
     check_user_density(probe, probe.origin.start)
     judges = standards(population, working, is_right, sizes)
-    quantities = parameter_quantities(working)
-    quantities += [function_quantity(*item, working, judges[0].parameters) for item in functions.items()]
+    derived = [function_quantity(*item, working, judges[0].parameters) for item in functions.items()]
+    quantities = [*parameter_quantities(working), *derived]
     keywords = {"prior": prior, "jacobian": jacobian}
     chosen = {label: _rule(label, item, keywords, probe, names) for label, item in labelled.items()}
     plan = trials.Plan(population, working, quantities, chosen, methods, level)
