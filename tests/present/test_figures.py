@@ -41,6 +41,10 @@ def test_several_axes_take_several_panels(fit):
     assert titles(figure) == ["Profile of shape", "Profile of quantile(0.5)"]
 
 
+def test_a_parameter_alone_asks_for_its_profile(fit):
+    assert titles(fit.plot("shape")) == titles(fit.plot(fit["shape"])) == ["Profile of shape"]
+
+
 def test_a_plot_leaves_no_trace_and_can_show_itself():
     code = (
         "import sys, matplotlib, thetahat as th; before = dict(dict.items(matplotlib.rcParams));"

@@ -79,7 +79,8 @@ def test_density_and_histogram_of_weighted_truncated_data():
 def test_a_censored_histogram_holds_the_kaplan_meier_masses():
     bars = first(panel(th.fit("weibull", LUNG, "time ~ 1", event="death"), "density"), Bars)
     estimate = stats.ecdf(stats.CensoredData.right_censored(LUNG.time, LUNG.death == 0)).cdf
-    assert bars.heights * np.diff(bars.edges) == pytest.approx(np.diff(estimate.evaluate(bars.edges)))
+    masses = np.diff(estimate.evaluate(bars.edges[1:]), prepend=0)
+    assert bars.heights * np.diff(bars.edges) == pytest.approx(masses)
 
 
 def test_values_below_a_limit_of_detection_share_one_bar():

@@ -37,6 +37,14 @@ def call_in(source):
     return html.unescape(re.search(r"fit = (.*)\nfit\.report", source, re.DOTALL)[1])
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _interpreted():
+    """The fixtures below are made before the one that does this for each test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("THETAHAT_ENGINE", "numpy")
+        yield
+
+
 @pytest.fixture(scope="module")
 def fit():
     return th.fit("normal", DATA, f"`{NAME}` ~ 0 + g", fixed={"sd": 1}, seed=7)
@@ -66,6 +74,13 @@ def test_names_stay_text(fit, source):
         assert f"g[{LEVEL}]" in page.texts
         assert any(NAME in text for text in page.texts)
     assert audit.verdict in Page(audit._repr_html_()).texts
+
+
+def test_estimates_and_bootstraps_show_their_printed_rows(fit):
+    for result in (fit["g[!]"], fit.bootstrap(50)):
+        row = next(line for line in str(result).splitlines() if line.startswith("g[!]")).split()
+        texts = Page(result._repr_html_()).texts
+        assert texts[texts.index("g[!]") :][: len(row)] == row
 
 
 def test_the_page_holds_all_that_it_shows(source):

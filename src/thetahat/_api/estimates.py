@@ -87,6 +87,11 @@ class Estimate:
     def summary(self, level: float = 0.95, method: str = "auto") -> str:
         return text.estimate_text(self._record(level, method))
 
+    def _repr_html_(self) -> str:
+        from thetahat.present.html import estimate_card
+
+        return estimate_card(self._record(0.95, "auto"))
+
     def __str__(self) -> str:
         return self.summary()
 

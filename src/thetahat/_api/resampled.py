@@ -82,12 +82,20 @@ class Bootstrap:
         names = ["estimate", "bias", "se", "low", "high"]
         return pandas.DataFrame.from_dict(self._rows(level, method), orient="index", columns=names)
 
-    def __repr__(self) -> str:
+    def _summary(self) -> tuple[str, list[list[str]]]:
         rows = [[name, *map(number, row)] for name, row in self._rows(0.95, None).items()]
         title = f"{self.kind} bootstrap, {self.reps:,} replicates, {self.failed:,} failed"
-        return "\n".join(
-            [title, "", *columns([["", "estimate", "bias", "std. error", "95% low", "95% high"], *rows])]
-        )
+        return title, [["", "estimate", "bias", "std. error", "95% low", "95% high"], *rows]
+
+    def __repr__(self) -> str:
+        title, rows = self._summary()
+        return "\n".join([title, "", *columns(rows)])
+
+    def _repr_html_(self) -> str:
+        from thetahat.present.html import card
+
+        title, rows = self._summary()
+        return card(title, [("", rows)])
 
 
 def resampled(

@@ -27,10 +27,13 @@ _AUDIT_PANEL = (2.9, 2.4)  # inches
 
 
 @np.errstate(all="ignore")
-def plot_fit(fit: Fit, kind: str | None, of: Sequence[Any], ax: Any, options: Mapping[str, Any]) -> Figure:
-    from thetahat._api.plots.choice import kind_named, panels_of
+def plot_fit(fit: Fit, kind: Any, of: Sequence[Any], ax: Any, options: Mapping[str, Any]) -> Figure:
+    from thetahat._api.estimates import Estimate
+    from thetahat._api.plots.choice import KINDS, kind_named, panels_of
     from thetahat.present import figures
 
+    if isinstance(kind, Estimate) or (isinstance(kind, str) and kind in fit.params and kind not in KINDS):
+        kind, of = "profile", (kind, *of)
     kind, axes = kind_named(kind), None if ax is None else figures.checked_axes(ax)
     while True:  # until nothing has moved the fit
         estimation, panels = fit._estimation, panels_of(fit, kind, of, options, len(axes) if axes else None)

@@ -207,12 +207,12 @@ def checked_axes(ax: Any) -> list[Axes]:
 
 def svg(panel: Panel) -> bytes:
     """The same panel always gives the same bytes. Its text stays text, for the browser to set."""
-    made, picture = NotebookFigure(figsize=(4.3, 3.2), layout="constrained"), io.BytesIO()
+    made, picture = NotebookFigure(figsize=(4.3, 3.2), layout="none"), io.BytesIO()
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "thetahat"}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        draw(made.add_subplot(), panel)
+        draw(made.add_axes((0.17, 0.14, 0.79, 0.76)), panel)  # the same margins, so that neighbours line up
         made.savefig(picture, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return picture.getvalue()

@@ -64,6 +64,12 @@ def fit_card(record: Mapping[str, Any]) -> str:
     return card(**fit_parts(record), findings=record["findings"])
 
 
+def estimate_card(record: Mapping[str, Any]) -> str:
+    name, interval = record["name"], record["interval"]
+    rows = text.estimate_rows({name: record["value"]}, {name: interval}, interval["level"])
+    return card("", [("", rows)], notes=[interval["note"]], findings=record["findings"])
+
+
 def audit_card(record: Mapping[str, Any]) -> str:
     return card(
         f"Audit of the {record['model'][0]}",

@@ -118,5 +118,5 @@ def band_limits(body: Floats, band: Floats, scale: Scale) -> tuple[float, float]
     body = body[np.isfinite(body) & ((body > 0) | (scale != "log"))]
     if not len(body):
         return 0.1, 1
-    held = np.append(body, np.clip(band, *padded(body.min(), body.max(), scale, 0.8)))
+    held = np.append(body, np.clip(band, *padded(body.min(), body.max(), scale, 1.2)))
     return padded(np.nanmin(held), np.nanmax(held), scale)

@@ -56,6 +56,7 @@ def _edges(scene: Scene) -> Floats:
         if 20 * unit > width and np.allclose((steps := (ends - low) / unit).round(), steps, atol=1e-3):
             width, low = max(round(width / unit), 1) * unit, low - unit / 2
         edges = low + width * np.arange(math.ceil((high - low) / width - 1e-9) + 1)
+        edges[-1] = max(edges[-1], high)
     if scene.scale == "linear" and -np.inf < found.low[0] < edges[0] and "left" in scene.model.kinds:
         edges = np.append(found.low[0], edges)  # one bar for all that is below a limit of detection
     support, laws = scene.model.family.support, scene.laws
@@ -65,7 +66,7 @@ def _edges(scene: Scene) -> Floats:
 def _bin_masses(found: Empirical, edges: Floats) -> Floats:
     """The first bin holds its lower end, but not the rows that are only known to be below it."""
     first = np.nextafter(edges[0], -np.inf) if found.low[0] > -np.inf else edges[0]
-    return np.diff(found.cdf(np.concatenate([[first], edges[1:-1], edges[-1:] + 1e-12 * abs(edges[-1])])))
+    return np.diff(found.cdf(np.append(first, edges[1:])))
 
 
 def _left_out(share: float) -> str:

@@ -80,7 +80,7 @@ def _curves(scene: Scene, at: Any) -> list[_Curve]:
         shown = {name: value for name, value in (setting or {}).items() if name in scene.covariates}
         rows = np.ones(model.rows, bool)
         for name, value in shown.items():
-            rows &= (scene.column(name) == value).to_numpy()
+            rows &= (scene.column(name) == value).to_numpy(bool)
         comparable = (
             model.origin.offset is None and "trials" not in model.columns and np.size(scene.laws.high) == 1
         )
