@@ -68,7 +68,7 @@ def _files(thetahat):
         ("weibull", "y", "--event 'g == a'", {"event": DATA.g == "a"}),
         ("weibull", "y", "--event 'w != 2'", {"event": DATA.w != 2}),
         ("weibull", "y", "--upper high --truncated 0.1 none", {"upper": "high", "truncated": (0.1, None)}),
-        ("normal", "x", "--truncated -inf w+2", {"truncated": (None, DATA.w + 2)}),
+        ("gamma", "y", "--truncated -inf 20*w", {"truncated": (None, 20 * DATA.w)}),
         ("poisson", "k ~ x", "--cov HC3", {"cov": "HC3"}),
         ("poisson", "k ~ x", "--cluster id --correlation ar1", {"cluster": "id", "correlation": "ar1"}),
         ("poisson", "k", "--prior jeffreys", {"prior": "jeffreys"}),
@@ -82,9 +82,19 @@ def test_options_reach_the_fit(thetahat, family, formula, options, keywords):
     assert result["loglik"] == pytest.approx(expected.loglik)
 
 
+@pytest.mark.parametrize(
+    ("text", "values"), [("g == b", DATA.g == "b"), ("y / 365 + log(w)", DATA.y / 365 + np.log(DATA.w))]
+)
+def test_a_response_may_be_computed(thetahat, text, values):
+    result = thetahat(f"fit d.csv '{text} ~ x' -f normal {WALD}").json
+    assert [result["params"]["x"], result["params"]["Intercept"]] == pytest.approx(
+        np.polyfit(X, values * 1.0, 1)
+    )
+
+
 def test_the_printout_is_the_librarys(thetahat):
-    done = thetahat("fit d.csv y -f gamma --level 0.9 --seed 4")
-    assert (done.out, done.err) == (th.fit("gamma", DATA, "y", seed=4).summary(0.9) + "\n", "")
+    done = thetahat("fit d.csv y -f exponential --level 0.9 --seed 4")
+    assert (done.out, done.err) == (th.fit("exponential", DATA, "y", seed=4).summary(0.9) + "\n", "")
 
 
 def test_a_users_family_alone_and_combined(thetahat):
@@ -133,7 +143,7 @@ def test_groups_by_two_columns_print_a_row_each(thetahat):
 
 def test_json_is_strict_where_a_fit_has_no_ordinary_maximum(thetahat):
     Path("coin.txt").write_text("0\n0\n0\n")
-    done = thetahat("fit coin.txt -f bernoulli --json")
+    done = thetahat("fit coin.txt -f bernoulli --json --method wald")
     assert done.json["se"] == {"p": None} and done.err.startswith("warning: [boundary]")
 
 
@@ -173,6 +183,9 @@ def test_rank_and_simulate_give_the_librarys_results(thetahat):
         ("fit d.csv 'y ~ x + g' -f gamma --mean --at x=1", "--at needs a value for g"),
         ("fit d.csv 'y ~ x' -f gamma --mean --at x=1,g=a", "does not use g"),
         ("fit d.csv 'y ~ x' -f gamma --mean --at x=big", "column of numbers"),
+        ("fit d.csv y -f normal --vary 'mean = a * x^b' --start a=1", "--start b=VALUE"),
+        ("fit d.csv y -f gamma --event w", "status == 2"),
+        ("fit d.csv sea-level -f gamma", "Unknown column 'sea-level'"),
         ("fit d.csv y -f gamma --vary shape", "--vary takes"),
         ("fit d.csv y -f gamma --by g --plot p.png", "--by"),
         ("fit d.csv y -f gamma --encoding klingon", "Unknown encoding"),
@@ -266,3 +279,23 @@ def test_the_examples_in_help_parse(thetahat, name):
     assert len(examples) > 1
     for example in examples:
         app.commands[name].make_context(name, shlex.split(example))
+
+
+MANUAL = re.findall(
+    r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?",
+    (ROOT / "docs" / "command.md").read_text(encoding="utf-8"),
+    re.DOTALL | re.MULTILINE,
+)
+
+
+@pytest.mark.parametrize(("block", "shown"), MANUAL, ids=[str(index) for index in range(len(MANUAL))])
+def test_the_manuals_commands_run_and_print_what_is_shown(thetahat, block, shown):
+    [code] = re.findall(
+        r"^```python\n(.*?)^```", (ROOT / "docs" / "command.md").read_text("utf-8"), re.S | re.M
+    )
+    Path("mine.py").write_text(code)
+    done = [thetahat(line.removeprefix("thetahat ")) for line in block.replace("\\\n", "").splitlines()]
+    assert [(each.status, each.err) for each in done] == [(0, "")] * len(done)
+    assert not shown or done[-1].out == shown
+    for name in re.findall(r"--(?:plot|report) (\S+)", block):
+        assert Path(name).stat().st_size > 5000

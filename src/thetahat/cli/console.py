@@ -16,12 +16,13 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 _KEYWORDS = (
     "vary|link|fixed|start|weights|offset|trials|event|upper|truncated|censoring|cov|cluster|correlation|bias"
-    "|prior|by|at|families|estimators|intervals|model"
+    "|prior|by|at|families|estimators|intervals|model|level"
 )
 _IN_SHELL_WORDS = (
     (r"(Got unexpected extra arguments? \(.*\))", r"\1. Put a formula, or a name with spaces, in quotes."),
     (r"pass at=\{.*one row", "add --at x=VALUE,..."),
     (r"trials=: a number, an array or a column's name", "--trials: a number or a column's name"),
+    (r"Recode the column as 0/1 or boolean", 'For other codes, write a comparison: --event "status == 2"'),
     (r"; see \.status", ""),
     (r" See fit\.findings for \d+ more\.", ""),
     (r"\bth\.fit_many\b", "--by"),

@@ -10,7 +10,7 @@ import numpy as np
 
 from thetahat.cli import console, user_code, values
 from thetahat.cli.files.spelling import folded
-from thetahat.cli.files.table import FileTable
+from thetahat.cli.files.table import FileTable, spelled
 from thetahat.errors import ModelError
 
 _BY_ROW = ("weights", "offset", "trials", "event", "upper")
@@ -42,7 +42,9 @@ class Request:
         return row
 
 
-def _of_columns(text: str, table: FileTable, known: Mapping[str, float]) -> Callable[..., Any]:
+def _of_columns(
+    text: str, table: FileTable, known: Mapping[str, float], is_curve: bool = False
+) -> Callable[..., Any]:
     """An expression or file.py:name as a function whose arguments are columns, or are `known`."""
     if user_code.is_reference(text):
         function = user_code.load(text)
@@ -56,6 +58,9 @@ def _of_columns(text: str, table: FileTable, known: Mapping[str, float]) -> Call
     for stand_in, name in stand_ins.items():
         text = text.replace(name, stand_in)
     function, names = user_code.function(text, [*known, *table.names])
+    for name in names if is_curve else ():
+        if name not in known and name not in stand_ins and not table.has(name):
+            raise ModelError(f"{name} is not a column. If it is a coefficient, add --start {name}=VALUE.")
     arguments = [name if name in known else table.column(stand_ins.get(name, name)) for name in names]
     function.__name__ = text
     function.__signature__ = inspect.Signature([*map(_Argument, arguments)])  # type: ignore[attr-defined]
@@ -70,6 +75,12 @@ class _Argument(inspect.Parameter):
         self._name = name
 
 
+def _has_coefficients(text: str, table: FileTable, known: Mapping[str, float]) -> bool:
+    bare = re.sub(r"`[^`]*`|'[^']*'", " ", table.terms(text, spare=known))
+    words = re.findall(r"(?<![\w.])[^\W\d]\w*(?![\w.(]|\s*=)", bare)
+    return any(word in known or not table.has(word) for word in words)
+
+
 def _vary(texts: list[str], table: FileTable, known: Mapping[str, float]) -> dict[str, Any]:
     equations: dict[str, Any] = {}
     for text in texts:
@@ -80,8 +91,8 @@ def _vary(texts: list[str], table: FileTable, known: Mapping[str, float]) -> dic
         name, sign, right = match.groups()
         if name in equations:
             raise ModelError(f"--vary names {name} twice.")
-        if sign == "=" and (user_code.is_reference(right) or known.keys() & re.findall(r"\w+", right)):
-            equations[name] = _of_columns(right, table, known)
+        if sign == "=" and (user_code.is_reference(right) or _has_coefficients(right, table, known)):
+            equations[name] = _of_columns(right, table, known, is_curve=True)
         else:
             equations[name] = f"~ {table.terms(right)}"
     return equations
@@ -114,6 +125,28 @@ def _evaluated(source: Any, table: FileTable) -> Any:
     return np.where(gaps, np.nan, result)
 
 
+def _sides(formula: str | None, table: FileTable) -> tuple[str | None, str | None]:
+    if formula is None or "~" not in formula or (table.has_header and table.has(formula)):
+        return formula, None
+    left, right = (side.strip() for side in formula.split("~", 1))
+    if not (left and right):
+        raise ModelError(
+            f"The formula {formula!r} needs a response, a ~ and terms, as in 'y ~ x' or 'y ~ 1'."
+        )
+    return left, right
+
+
+def _response(text: str | None, table: FileTable) -> Any:
+    """A column's name, a call for the formula's parser, or a source to evaluate."""
+    if text is None or table.has(text.strip("`")) or values.number(text) is not None:
+        return table.column(text)
+    if re.fullmatch(r"[\w.]+\([^()]*\)", text):
+        return table.terms(text)
+    # A name that is mistyped may have a hyphen or brackets, and should not be taken for arithmetic.
+    table.terms(text)
+    return _source(text, table) if table.used else table.column(text)
+
+
 def _links(texts: list[str], family: Any) -> dict[str, str]:
     """A link given alone is that of the parameter on which a formula acts."""
     from thetahat.families.base import for_regression
@@ -139,7 +172,9 @@ def request(given: Mapping[str, Any], family: Any = None) -> Request:
 
     reading = values.reading(given, console.notes(given["quiet"]))
     table = FileTable(given["file"], reading, [text for text in asked if text])
-    formula = table.formula(given["formula"])
+    left, right = _sides(given["formula"], table)
+    response = _response(left, table)
+    terms = "1" if right is None else table.terms(right)
     keywords["vary"] = _vary(vary, table, keywords["start"] | keywords["fixed"])
     keywords["cluster"] = given.get("cluster") and table.column(given["cluster"])
     keywords["by"] = [
@@ -153,6 +188,10 @@ def request(given: Mapping[str, Any], family: Any = None) -> Request:
     keywords["truncated"] = tuple(_evaluated(limit, table) for limit in limits)
     keywords = {name: value for name, value in keywords.items() if value}
     keywords |= {name: _evaluated(source, table) for name, source in sources.items()}
+    if not isinstance(response, str):
+        table.define(name := str(left).replace("`", ""), _evaluated(response, table))
+        response = name
+    formula = f"{spelled(response) if response in table.names else response} ~ {terms}"
     if given.get("no_jacobian"):
         keywords["jacobian"] = False
     return Request(table, formula, keywords, {name: item for name, item in sources.items() if callable(item)})

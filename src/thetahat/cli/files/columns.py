@@ -123,6 +123,11 @@ class Column:
                     f"Column {self.name!r} writes numbers in two ways: {self._first(like)}, "
                     f"but {self._first(first)}. Write them all one way."
                 )
+            if not any(found):
+                raise DataError(
+                    f"Column {self.name!r} holds text, not numbers: {self._first(first)}. "
+                    f'For 1 at that value and 0 at others, write "{self.name} == {texts[first]:.60}".'
+                )
             raise DataError(
                 f"Column {self.name!r} must hold numbers, but {self._first(first)}"
                 + f" (and {more:,} more cells are not numbers)" * (more > 0)

@@ -65,7 +65,7 @@ class FileTable(Table):
         self.has_header = self._layout.has_header
         self._places = [place for place, name in enumerate(self._layout.names) if name]
         self.names = [self._layout.names[place] for place in self._places]
-        self._used: set[str] = set()
+        self.used: set[str] = set()
         self._only_factor: dict[str, bool] = {}  # whether formulas use a column as C(name) alone
         self._numbers: dict[str, Floats] = {}
         self._has_dot = False  # in a formula, for all the other columns
@@ -84,11 +84,11 @@ class FileTable(Table):
                 )
             if places:
                 return places[0]
-        return 0 if not (self.has_header or self._used) and len(self.names) == 1 else None
+        return 0 if not (self.has_header or self.used) and len(self.names) == 1 else None
 
     def is_used(self, name: str) -> bool:
         place = self._find(tidy(name))
-        return place is not None and (self._has_dot or self.names[place] in self._used)
+        return place is not None and (self._has_dot or self.names[place] in self.used)
 
     def has(self, name: str) -> bool:
         return self._find(tidy(name)) is not None
@@ -100,9 +100,9 @@ class FileTable(Table):
         name = self.names[0] if name is None else re.sub(r"^`(.*)`$", r"\1", tidy(name))
         if (place := self._find(name)) is None:
             raise DataError(unknown_name("column", name, self.names) + self._grid.remedy)
-        if self.names[place] not in self._used:
+        if self.names[place] not in self.used:
             self.names[place] = name
-            self._used.add(name)
+            self.used.add(name)
         return str(self.names[place])
 
     def terms(self, text: str, spare: Container[str] = ()) -> str:
@@ -127,23 +127,19 @@ class FileTable(Table):
 
         return re.sub(pattern, replace, text, flags=re.IGNORECASE)
 
-    def formula(self, text: str | None) -> str:
-        if text is None or "~" not in text or (self.has_header and self.has(text)):
-            is_call = text and re.fullmatch(r"[\w.]+\(.*\)", text.strip()) and not self.has(text)
-            return self.terms(text) if text and is_call else self.column(text)
-        left, right = text.split("~", 1)
-        if not left.strip():
-            raise ModelError(f"The formula {text!r} needs a response before the ~, as in 'y ~ x'.")
-        response = self.formula(left)
-        return f"{spelled(response) if response in self.names else response} ~ {self.terms(right)}"
+    def define(self, name: str, values: Floats) -> None:
+        """Add a column that was computed from others."""
+        self.names.append(name)
+        self._numbers[name] = values
 
     def _column(self, name: str) -> Column:
         if name not in self._read:
             if name not in self.names or self.names.count(name) > 1:
                 self.column(name)
                 raise DataError(unknown_name("column", name, self.names))
-            wanted = self._used if name in self._used and not self._has_dot else {*self.names}
-            self._load([each for each in self.names if each in wanted and each not in self._read])
+            wanted = self.used if name in self.used and not self._has_dot else {*self.names}
+            wanted = wanted - {*self._read, *self._numbers}
+            self._load([each for each in self.names if each in wanted])
         return self._read[name]
 
     def _load(self, names: list[str]) -> None:
