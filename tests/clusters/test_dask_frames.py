@@ -140,6 +140,17 @@ def test_text_columns_of_any_pandas_type_are_factors(table):
     )
 
 
+def test_a_dot_stands_for_all_other_columns(table):
+    summed, local = both("normal", table[["y", "x", "g", "w"]], "y~.", weights="w")
+    assert_same(summed, local)
+    assert "x" in summed.params
+
+
+def test_constant_data_are_refused(table):
+    with pytest.raises(th.DataError, match="constant data"):
+        th.fit("normal", dd.from_pandas(table.assign(y=2.0), npartitions=2), "y ~ 1")
+
+
 def test_a_cell_that_the_sample_lacks_is_still_estimated(table):
     rare = table.assign(a=np.arange(ROWS) % 30 == 7, b=np.arange(ROWS) % 31 == 5).astype(
         {"a": float, "b": float}
@@ -217,6 +228,7 @@ def test_what_needs_all_rows_says_so(table):
         "y ~ scale(x)",
         "y ~ poly(x, 2)",
         "y ~ bs(x, df=5)",
+        "y ~ 0 + cr(x, df=4)",
         "y ~ I(x / np.max(x))",
         "scale(y) ~ x",
     ],

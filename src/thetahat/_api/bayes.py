@@ -63,7 +63,7 @@ class Marginal:
 
     def _panel(self, level: float) -> Panel:
         low, high = self.interval(level)
-        tail = min(0.002, (1 - level) / 4)
+        tail = min(0.0005, (1 - level) / 4)
         edges = np.linspace(self.quantile(tail), self.quantile(1 - tail), _BINS[self._method] + 1)
         x, density = (edges[1:] + edges[:-1]) / 2, np.diff(self.cdf(edges)) / np.diff(edges)
         inside = np.r_[low, x[(x > low) & (x < high)], high]

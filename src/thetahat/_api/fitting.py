@@ -156,6 +156,10 @@ def fit(
             estimator = replace(estimator, clusters=clusters)
         check_user_density(model.sample, given)
         if prior is None:
+            if rows is None and not np.ptp(
+                model.sample.y
+            ):  # spare a cluster the long search on constant data
+                check_result(model.sample, find_maximum(model.sample, given))
             solution = find_maximum(model, given)
             check_result(model.sample, solution)
             estimation = Estimation(model, solution, estimator)

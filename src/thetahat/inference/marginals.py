@@ -1,7 +1,6 @@
 """The posterior law of one quantity. It is held on the quantity's link scale."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,20 +11,29 @@ from thetahat.families.domains import Domain
 _FAR_TAIL = 1e-9
 
 
-@dataclass
 class Cells:
-    """Pieces of mass, over each of which the quantity runs from `low` to `high` under a sloping density."""
+    """Pieces of mass, over each of which the quantity runs from `low` to `high` under a sloping density.
 
-    low: Floats
-    high: Floats
-    masses: Floats
-    tilts: Floats  # the density's rise across the cell, over its mean
+    A tilt is the density's rise across its cell, over its mean there.
+    """
+
+    def __init__(self, low: Floats, high: Floats, masses: Floats, tilts: Floats) -> None:
+        order = np.argsort(high)
+        self._low, self._high, self._masses, self._tilts = (
+            low[order],
+            high[order],
+            masses[order],
+            tilts[order],
+        )
+        self._totals = np.r_[0, self._masses.cumsum()]
+        self._least_ahead = np.minimum.accumulate(self._low[::-1])[::-1].copy()
 
     def below(self, value: float) -> float:
-        cut = np.flatnonzero((self.low < value) & (value < self.high))
-        share = (value - self.low[cut]) / (self.high[cut] - self.low[cut])
-        share += self.tilts[cut] * share * (share - 1) / 2
-        return float(self.masses @ (self.high <= value) + self.masses[cut] @ share)
+        passed = int(np.searchsorted(self._high, value, side="right"))
+        cut = passed + np.flatnonzero(self._low[passed : np.searchsorted(self._least_ahead, value)] < value)
+        share = (value - self._low[cut]) / (self._high[cut] - self._low[cut])
+        share += self._tilts[cut] * share * (share - 1) / 2
+        return float(self._totals[passed] + (self._masses[cut] * share).sum())
 
 
 class Law:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,6 +28,7 @@ from thetahat.model.rows import FamilyModel
 from thetahat.model.tables import is_dask
 
 SAMPLE_ROWS = 4096
+_SPLINE = re.compile(r"\b(bs|cc|cr|cs)\(")
 _BY_ROW = ("weights", "offset", "trials", "event", "upper")
 
 
@@ -73,7 +75,7 @@ def _needed(frame: Any, recipe: Recipe) -> Any:
     texts = [text for text in (recipe.formula, *vary) if isinstance(text, str)]
     if recipe.cluster and recipe.cluster not in known:
         raise DataError(unknown_name("column", recipe.cluster, known))
-    if recipe.formula is None or any(map(formulas.has_dot, texts)):
+    if recipe.formula is None or any(formulas.has_dot(text.replace("~", " ")) for text in texts):
         return frame
     names = {*responses.column_names(recipe.options).values(), recipe.cluster}
     names.update(name for item in vary if callable(item) for name in inspect.signature(item).parameters)
@@ -113,8 +115,8 @@ def _raw(model: FamilyModel) -> Floats:
     return np.vstack([model.columns[Y.data], *offsets, *designs])
 
 
-def _refuse_terms_that_read_other_rows(recipe: Recipe, frame: Any, sample: FamilyModel) -> None:
-    """A row's values must be the same alone, and among other rows in other proportions."""
+def _reads_other_rows(recipe: Recipe, frame: Any, sample: FamilyModel) -> bool:
+    """Whether a row's values change when it is alone, or among the other rows in other proportions."""
     generator, expected = np.random.default_rng(0), np.nan_to_num(_raw(sample))
     mixed = generator.permutation(np.r_[: len(frame), generator.integers(0, 1 + len(frame) // 3, len(frame))])
     trials = [(recipe.following(sample), row[None]) for row in generator.integers(0, len(frame), 3)]
@@ -122,15 +124,25 @@ def _refuse_terms_that_read_other_rows(recipe: Recipe, frame: Any, sample: Famil
         try:
             found = np.nan_to_num(_raw(trial.model(frame.iloc[rows])))
         except DataError:
-            found = np.empty(0)
+            return True
         slack = 1e-7 * np.ptp(expected, axis=1, keepdims=True) + 1e-12 * abs(expected[:, rows]) + 1e-12
         if found.shape != (len(expected), len(rows)) or (abs(found - expected[:, rows]) > slack).any():
-            texts = [sample.origin.response, *[terms.text for terms in sample.origin.terms.values()]]
-            raise ModelError(
-                f"A term among {', '.join(map(repr, texts))} needs all rows at once, as center, scale, poly "
-                "and splines with df= do, but a Dask frame is read a partition at a time. Compute that "
-                "column first, or give its constants: I(x - 3.2), poly(x, 2, raw=True), bs(x, knots=[1, 2])."
-            )
+            return True
+    return False
+
+
+def _refuse_terms_that_read_other_rows(recipe: Recipe, frame: Any, sample: FamilyModel) -> None:
+    # A spline may place its knots among the distinct values, which no change of proportions would show.
+    places_knots = any(
+        _SPLINE.search(name) and "knots" not in name for name in [*sample.coefficients, *sample.origin.fixed]
+    )
+    if places_knots or _reads_other_rows(recipe, frame, sample):
+        texts = [sample.origin.response, *[terms.text for terms in sample.origin.terms.values()]]
+        raise ModelError(
+            f"A term among {', '.join(map(repr, texts))} needs all rows at once, as center, scale, poly and "
+            "splines with df= do, but a Dask frame is read a partition at a time. Compute that column "
+            "first, or give its constants: I(x - 3.2), poly(x, 2, raw=True), bs(x, knots=[1, 2])."
+        )
 
 
 def partitioned_model(
