@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import thetahat as th
+from thetahat._api.showing import write_report
 from thetahat.present import figures
 
 NAME = "<script>alert(1)</script> 水位 $x$ " + "long" * 20
@@ -134,6 +135,13 @@ def test_a_report_without_an_audit_says_why(tmp_path):
     with pytest.warns(th.FitWarning):
         th.maximize(lambda a: a, {"a": 0}).report(path)
     assert "Do not report this fit" in path.read_text("utf-8")
+
+
+def test_the_verdict_covers_the_other_estimates_on_the_page(tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "svg", lambda panel: b"")
+    fit = th.fit("exponential", Y)
+    write_report(fit, tmp_path / "fit.html", 0.95, [fit.quantile(0.9)])
+    assert "<summary>quantile(0.9)</summary>" in (tmp_path / "fit.html").read_text("utf-8")
 
 
 def test_a_failed_report_leaves_the_old_file(tmp_path, monkeypatch):

@@ -89,6 +89,15 @@ def _why_no_audit(fit: Fit) -> str:
     return ""
 
 
+def _audit(fit: Fit, of: Sequence[Any], level: float) -> Audit:
+    """Of the parameters, and of the other estimates on the page if there is room."""
+    from thetahat._api.estimates import CountQuantile
+    from thetahat.studies.audit import MOST_QUANTITIES
+
+    named = [*fit.params, *[item for item in of if not isinstance(item, CountQuantile)]]
+    return fit.check(*named if len(named) <= MOST_QUANTITIES else (), level=level)
+
+
 @np.errstate(all="ignore")
 def write_report(
     fit: Fit, path: str | PathLike[str], level: float, of: Sequence[Any] = (), command: str = ""
@@ -100,7 +109,7 @@ def write_report(
     target, level = writable(path), checked_level(level)
     while True:  # until nothing has moved the fit
         estimation, excuse = fit._estimation, _why_no_audit(fit)
-        record, audit = fit._record(level, "auto"), None if excuse else fit.check(level=level)
+        record, audit = fit._record(level, "auto"), None if excuse else _audit(fit, of, level)
         record["params"] = record["params"] | {item.name: item.value for item in of}
         record["intervals"] |= {item.name: vars(item.interval(level)) for item in of}
         panels = overview(fit, level=level)

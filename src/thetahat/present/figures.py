@@ -126,9 +126,9 @@ def _set_ticks(drawn: Any, axis: Axis) -> None:
         drawn.set_ticks(range(len(axis.names)), [*map(_one_line, axis.names)], **_literal())
     elif axis.scale == "linear":
         # Numbers that differ only in a late digit are long, so fewer of them fit.
-        long = drawn.axis_name == "x" and (high - low < 0.1 or max(-low, high) >= 1e4)
+        long = drawn.axis_name == "x" and (high - low < 0.5 or max(-low, high) >= 1e4)
         drawn.set_major_locator(
-            ticker.MaxNLocator(4 if long else "auto", steps=[1, 2, 5, 10], integer=axis.whole, min_n_ticks=2)
+            ticker.MaxNLocator(5 if long else 7, steps=[1, 2, 5, 10], integer=axis.whole, min_n_ticks=2)
         )
     else:
         if axis.scale == "logit":
@@ -207,7 +207,12 @@ def checked_axes(ax: Any) -> list[Axes]:
 
 def svg(panel: Panel) -> bytes:
     """The same panel always gives the same bytes. Its text stays text, for the browser to set."""
-    made, picture = NotebookFigure(figsize=(4.3, 3.2), layout="none"), io.BytesIO()
+    made, picture = (
+        NotebookFigure(
+            figsize=(4.3, 3.2),
+        ),
+        io.BytesIO(),
+    )
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "thetahat"}),
         warnings.catch_warnings(),

@@ -95,8 +95,9 @@ def _probabilities(scene: Scene) -> Panel:
         Points(middles, fitted, scene.fitted_label, FITTED),
     ]
     x = scene.axis(padded(edges[0], edges[-1], share=0.02))
+    top = 1.25 * np.nanmax([observed / width, fitted]) or 1
     return Panel(
-        "Probabilities", x, Axis("probability", limits=(0, None)), marks, _left_out(1 - observed.sum())
+        "Probabilities", x, Axis("probability", limits=(0, top)), marks, _left_out(1 - observed.sum())
     )
 
 

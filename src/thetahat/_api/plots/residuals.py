@@ -36,14 +36,15 @@ from thetahat.resampling.chunks import checked_count, in_chunks
 from thetahat.resampling.replicates import moved_to, refit
 
 _MOST_ROWS, _MOST_ROWS_BY_QUADRATURE, _MOST_POINTS = 2_000_000, 5000, 3000
-_BAND_WORK, _QUADRATURE_COST = 2_000_000, 40  # in the units of `pass_cost`
+_BAND_WORK, _QUADRATURE_COST = 2_000_000, 60  # in the units of `pass_cost`
 _FEWEST_REPLICATES, _MOST_REPLICATES = 100, 500
 
 
 def _needs_quadrature(model: FamilyModel) -> bool:
     family = model.family
     cdf = family.log_tail("below", X, *family.symbols)
-    return any(node.op == "call" for node in ordered([cdf]))
+    integrated = [node.data.density for node in ordered([cdf]) if hasattr(node.data, "density")]
+    return any(density.exact is None for density in integrated)
 
 
 def _observations(model: FamilyModel) -> FamilyModel:
@@ -94,7 +95,7 @@ def _band(
     """Pointwise limits for the residuals' quantiles, and their label."""
     fit, tails = scene.fit, np.array([(1 - level) / 2, (1 + level) / 2])
     if reps is None:
-        cost = pass_cost(model, simulated=True) * (_QUADRATURE_COST if _needs_quadrature(model) else 1)
+        cost = pass_cost(model, simulated=True) + _QUADRATURE_COST * model.rows * _needs_quadrature(model)
         reps = min(int(_BAND_WORK / cost), _MOST_REPLICATES)
         reps *= reps >= _FEWEST_REPLICATES
     # Refits by maximum likelihood would not mimic another estimator.
