@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from thetahat.model.maximum import find_maximum
 from thetahat.model.refusals import check_user_density
 from thetahat.model.rows import FamilyModel
 from thetahat.model.spikes import spike_coordinate
+from thetahat.model.tables import RowNames
 from thetahat.native.threads import slices
 from thetahat.resampling.executors import run_each
 from thetahat.solver import Solution, Status
@@ -73,6 +74,8 @@ class Fits:
 
 def _parts(pieces: list[batches.Piece]) -> Iterator[batches.Piece]:
     for places, model in pieces:
+        # A part may travel to a worker, which needs nothing that is as long as the whole table.
+        model = replace(model, origin=replace(model.origin, offset=None, trials=None, row_names=RowNames()))
         for part in slices(model.count, max(1, min(_CELLS_PER_TASK // model.y.shape[1], 4096))):
             yield places[part], model.select(part)
 

@@ -43,8 +43,8 @@ def checked_count(what: str, count: object, least: int = 1, most: int = MAX_REPL
     return int(count)
 
 
-def chunk_sizes(count: int, model: RowModel) -> list[int]:
-    size = int(np.clip(_CELLS // (model.n + model.reach.size**2), 1, _MOST_PROBLEMS))
+def chunk_sizes(count: int, model: RowModel, most: int = _MOST_PROBLEMS) -> list[int]:
+    size = int(np.clip(_CELLS // (model.n + model.reach.size**2), 1, most))
     return [part.stop - part.start for part in slices(count, size)]
 
 

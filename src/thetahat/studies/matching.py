@@ -46,11 +46,12 @@ def _shapes(moments: Floats, centre: Floats, spread: Floats) -> Floats:
     for order in range(2, moments.shape[1] + 1):
         ratio = moments[:, order - 1] / (spread**2 if order == 2 else moments[:, 1] ** (order / 2))
         shapes[:, order - 1] = np.arcsinh(ratio) if order % 2 else np.log(ratio)
-    return np.asarray(np.arcsinh(shapes))
+    return np.arcsinh(shapes)
 
 
 def _spread(y: Floats) -> Floats:
-    return np.where(np.ptp(y, axis=1) > 0, y.std(axis=1), abs(y[:, 0]) + (y[:, 0] == 0))
+    spread: Floats = np.where(np.ptp(y, axis=1) > 0, y.std(axis=1), abs(y[:, 0]) + (y[:, 0] == 0))
+    return spread
 
 
 @dataclass

@@ -27,7 +27,7 @@ from thetahat.studies import estimators
 from thetahat.studies.population import Population, resized
 
 _SIMULATING = {"auto", "calibrated", "bootstrap"}
-_LEAST_PIECE, _FEWEST_PIECES = 10, 8
+_LARGEST_CHUNK, _LEAST_PIECE, _FEWEST_PIECES = 4096, 10, 8
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def run(plan: Plan, sizes: Sequence[int], count: int, streams: Streams) -> tuple
     pieces = [
         _Piece(n, chunk, size, part)
         for n in sizes
-        for chunk, size in enumerate(chunk_sizes(count, resized(plan.model, n)))
+        for chunk, size in enumerate(chunk_sizes(count, resized(plan.model, n), _LARGEST_CHUNK))
         for part in slices(size, plan.piece_size(count))
     ]
     # Users' own functions need not be safe in threads.
