@@ -14,6 +14,7 @@ from thetahat.present.panels import (
     OBSERVED,
     Axis,
     Contours,
+    Corner,
     Line,
     Mark,
     Panel,
@@ -46,10 +47,22 @@ def parameter_axis(name: str, values: Floats) -> Axis:
     return Axis(name, scale, (low, high) if low < high else (None, None))
 
 
+def _open_corner(deviance: Floats, axis: Axis, values: Floats, top: float) -> Corner:
+    """Inside a wide curve, or beside a narrow one; never low, where the interval lies."""
+    if np.isnan(deviance).all():
+        return "best"
+    places = np.log(values) if axis.scale == "log" else values
+    trough = (places[np.nanargmin(deviance)] - places.min()) / (np.ptp(places) or 1)
+    if 0.3 < trough < 0.7 and np.nanmax(deviance) < 3 * top:
+        return "upper center"
+    return "upper left" if trough > 0.5 else "upper right"
+
+
 def profile_panel(profile: Profile, level: float, interval: Interval | None, of: str = "likelihood") -> Panel:
     values, cutoff = refined(profile.values, 0), two_sided_quantile(level) ** 2
     top, axis = max(9, 1.5 * cutoff), parameter_axis(profile.name, values)
-    marks: list[Mark] = [Line(values, np.minimum(refined(profile.deviance, 0), 100 * top), "profile")]
+    deviance = np.minimum(refined(profile.deviance, 0), 100 * top)
+    marks: list[Mark] = [Line(values, deviance, "profile")]
     if np.isfinite(profile.parabola).any():
         marks.append(Line(values, refined(profile.parabola, 0), "Wald", APPROXIMATE, dashed=True, width=1.4))
     marks.append(Rule("y", cutoff, f"{percent(level)} cut-off"))
@@ -57,7 +70,9 @@ def profile_panel(profile: Profile, level: float, interval: Interval | None, of:
         ends = np.clip([*interval], np.nanmin(values), np.nanmax(values))
         marks.append(Line(ends, [-0.05 * top] * 2, f"{interval.method} interval", OBSERVED, width=3))
     fall = Axis(f"twice the fall in log-{of}", limits=(-0.1 * top, top))
-    return Panel(f"Profile of {profile.name}", axis, fall, marks)
+    return Panel(
+        f"Profile of {profile.name}", axis, fall, marks, legend=_open_corner(deviance, axis, values, top)
+    )
 
 
 def region_panel(region: Region, centre: Floats, ellipse: Floats | None) -> Panel:

@@ -13,6 +13,7 @@ from thetahat.arrays import Floats
 FITTED, OBSERVED, APPROXIMATE, GUIDE = "#2166ac", "#39424e", "#d9822b", "#9aa3ad"
 SERIES = (FITTED, "#c2412d", "#2a9070", "#7b52ab", "#b8860b", "#2b9db8", "#c2569c", "#6b7a2a")
 
+Corner: TypeAlias = Literal["best", "upper left", "upper center", "upper right"]
 Scale: TypeAlias = Literal["linear", "log", "logit"]
 
 
@@ -97,7 +98,7 @@ class Panel:
     y: Axis
     marks: Sequence[Mark]
     note: str = ""
-    legend: Literal["best", "upper left", "upper right"] = "best"
+    legend: Corner = "best"
 
 
 def percent(level: float) -> str:

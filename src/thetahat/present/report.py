@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
-import thetahat
 from thetahat.present import audit_text, figures, html, text
 from thetahat.present.audit_panels import audit_rows
 from thetahat.present.panels import Panel
@@ -47,7 +46,7 @@ def report_page(
             "notes": audit_text.statements(record),
             "pictures": [(item.name, _pictures(row)) for item, row in rows if any(row)],
         }  # fmt: skip
-    versions = {"thetahat": thetahat.__version__, "Python": platform.python_version()}
+    versions = {"thetahat": version("thetahat"), "Python": platform.python_version()}
     return html.render(
         "report.html",
         **html.fit_parts(fit),
