@@ -6,6 +6,7 @@ import numpy as np
 
 from thetahat.arrays import Floats
 from thetahat.errors import DataError, ModelError
+from thetahat.model.likelihood import UPPER
 from thetahat.model.rows import FamilyModel
 from thetahat.solver import Solution, Status
 
@@ -37,7 +38,8 @@ def _refuse_constant(model: FamilyModel, solution: Solution) -> None:
     if "exact" not in model.kinds or family.support.discrete or y.min() < y.max():
         return
     # A search that only rounding has stopped ends with a density far narrower than the value itself.
-    if solution.settled[0] and solution.values[0] / model.n + np.log(abs(y[0]) or 1) < _LOG_NARROW:
+    exact = model.n * (np.mean(y == model.columns[UPPER.data][0]) if model.is_censored else 1)
+    if solution.settled[0] and solution.values[0] / exact + np.log(abs(y[0]) or 1) < _LOG_NARROW:
         return
     count = "There is one observation" if len(y) == 1 else f"All {len(y):,} values are the same"
     raise DataError(
@@ -60,7 +62,7 @@ def check_result(model: FamilyModel, solution: Solution) -> None:
             f"The log-likelihood is not finite at any start that was tried{where}. "
             "Check the support, or pass start=."
         )
-    if status > Status.CONVERGED:
+    if status > Status.CONVERGED or model.is_censored:
         _refuse_constant(model, solution)
     if status <= Status.CORNER:
         model.check_mass(solution.points[0])

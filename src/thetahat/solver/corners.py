@@ -153,6 +153,11 @@ def follow_smoothing(
     """
     reach = np.broadcast_to(reach, points.shape)
     result = newton(smoothed(0.5), points, owners, reach, evaluations=300)
+    if len(slow := np.flatnonzero(result.status == Status.STEP_LIMIT)):
+        # Steps are short beside a weak barrier. A stronger one lets them cross the middle.
+        inner = newton(smoothed(4.0), points[slow], owners[slow], reach[slow], 300)
+        again = newton(smoothed(0.5), inner.points, owners[slow], reach[slow], 300)
+        result.put(slow[again.settled], again.take(np.flatnonzero(again.settled)))
     alive = np.flatnonzero(result.settled)
     # What is level even when well rounded is a ridge or a limit, whatever corners it has besides.
     ending = np.where(result.status == Status.FLAT, Status.FLAT, Status.CORNER)
