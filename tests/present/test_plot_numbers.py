@@ -230,6 +230,15 @@ def test_a_profile_at_a_boundary_runs_from_the_boundary():
     assert np.mean(curve.y > 1) > 0.8
 
 
+def test_the_profile_of_an_aliased_coefficient_is_flat():
+    x = np.arange(20.0)
+    with pytest.warns(th.FitWarning):
+        fit = th.fit("normal", {"x": x, "twice": 2 * x, "y": generator().normal(x)}, "y ~ x + twice")
+    for name in ("x", "twice"):
+        curve = first(panel(fit, "profile", name), Line)
+        assert np.ptp(curve.x) > 0 and (curve.y == 0).all()
+
+
 def test_the_audit_draws_what_it_prints():
     audit = th.fit("normal", generator().normal(size=6)).check("sd", reps=200)
     [[_, intervals, _, _, coverage]] = audit_rows(audit._report)

@@ -6,7 +6,7 @@ import numpy as np
 
 from thetahat.arrays import Floats
 from thetahat.calculus.program import FIRST
-from thetahat.inference.delta import delta, outermost
+from thetahat.inference.delta import delta, is_aliased, outermost
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.marching import profile_at
 from thetahat.inference.profile import profile_ends
@@ -53,6 +53,11 @@ def _span(peak: Fitted, quantity: Quantity, depth: float, count: int) -> Floats:
 
 def profile_curve(peak: Fitted, quantity: Quantity, values: Floats | None, count: int) -> Profile:
     link, linear = quantity.domain.link, delta(peak, quantity)
+    if is_aliased(peak, quantity):  # other coefficients make up for any value
+        centre = np.nan_to_num(linear.centre)
+        linked = centre + np.linspace(-1, 1, count) * (1 + abs(centre))
+        values = link.inverse(linked) if values is None else values
+        return Profile(quantity.name, values, 0 * values + peak.loglik, 0 * abs(values), np.nan * values)
     linked = _span(peak, quantity, 3.0, count) if values is None else link.forward(values)
     held = profile_at(peak, [quantity], linked[:, None])
     if held.values.max() > peak.loglik + 1e-6:

@@ -53,7 +53,7 @@ def _open_corner(deviance: Floats, axis: Axis, values: Floats, top: float) -> Co
         return "best"
     places = np.log(values) if axis.scale == "log" else values
     trough = (places[np.nanargmin(deviance)] - places.min()) / (np.ptp(places) or 1)
-    if 0.3 < trough < 0.7 and np.nanmax(deviance) < 3 * top:
+    if np.nanmax(deviance) < 3 * top:
         return "upper center"
     return "upper left" if trough > 0.5 else "upper right"
 
