@@ -79,7 +79,7 @@ def test_options_reach_the_fit(thetahat, family, formula, options, keywords):
     result = thetahat(f"fit d.csv '{formula}' -f {family} {options} {WALD}").json
     expected = th.fit(family, DATA, formula, **keywords)
     assert result["params"] == pytest.approx(expected.params) and result["se"] == pytest.approx(expected.se)
-    assert result["loglik"] == pytest.approx(expected.loglik)
+    assert (result["loglik"] or np.nan) == pytest.approx(expected.loglik, nan_ok=True)  # GEE has none
 
 
 @pytest.mark.parametrize(

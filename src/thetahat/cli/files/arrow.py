@@ -1,6 +1,7 @@
 """Parquet, and large regular text, through Arrow."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -151,13 +152,13 @@ class Parquet(Grid):
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"This Parquet file is damaged: {error}") from None
         self._fields = self._file.schema_arrow
-        super().__init__([], names=self._fields.names)
+        super().__init__([], names=[x * (not x.startswith("__index_level_")) for x in self._fields.names])
 
     def block(self, places: Sequence[int], below: int, width: int) -> Block:
         fields = [self._fields.field(place) for place in places]
         for field in fields:
-            if pa.types.is_nested(field.type):
-                raise DataError(f"Column {field.name!r} holds {field.type}, not one value in each row.")
+            if pa.types.is_nested(field.type) or re.search("binary|duration", str(field.type)):
+                raise DataError(f"Column {field.name!r} holds {field.type}. Convert it to numbers or text.")
         try:
             table = self._file.read([field.name for field in fields])
         except (pa.ArrowException, OSError) as error:

@@ -83,7 +83,8 @@ def _pieces(
 def gathered(rows: Iterable[Row], places: Sequence[int], below: int, width: int) -> Block:
     """One pass over rows of any length, which keeps only the wanted cells."""
     pieces = _pieces(rows, places, below, width)
-    columns, numbers = next(pieces, ([[] for _ in places], np.zeros(0, np.int64)))
+    empty: list[list[str]] = [[] for _ in places]
+    columns, numbers = next(pieces, (empty, np.zeros(0, np.int64)))
     if len(numbers) < _PIECE:
         return Block([*map(ListedCells, columns)], numbers)
     from thetahat.cli.files.arrow import packed

@@ -60,11 +60,13 @@ def _header(rows: Numbered, asked: Sequence[str]) -> int | None:
     """The place of the row that has the names asked for, or else of the first full row of words."""
     lower = sorted(_filled(row) for _, row in rows[len(rows) // 2 :])
     usual = lower[len(lower) // 2]
-    scores = [(_mentions(row, asked) * (2 * _filled(row) > usual), _filled(row)) for _, row in rows]
+    # pandas and R leave the cell over their row names empty.
+    sizes = [_filled(row) + (not row[0] and bool(rows[-1][1][0])) for _, row in rows]
+    scores = [(_mentions(row, asked) * (2 * size > usual), size) for (_, row), size in zip(rows, sizes, strict=True)]
     if (best := max(scores))[0]:
         return scores.index(best)
     if max(_filled(row) for _, row in rows) > 1:
-        full = [place for place, (_, row) in enumerate(rows) if _filled(row) >= max(2, usual - 1)]
+        full = [place for place, size in enumerate(sizes) if size >= max(2, usual - 1)]
         first = next((place for place in full if any(map(is_number, rows[place][1]))), len(rows))
         # A row of words well below the start of the numbers is a fault in the data.
         early = [place for place in full if place < max(first + 1, len(rows) // 4)]

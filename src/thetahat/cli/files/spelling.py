@@ -23,6 +23,7 @@ TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff]")
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))", re.ASCII)
 _EITHER = re.compile(r"[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,]*")
+_LONGEST_NUMBER = 400  # which also bounds the patterns' backtracking
 _CURRENCY = "[$€£¥₩]"
 
 
@@ -60,6 +61,8 @@ def is_gap(cell: str) -> bool:
 
 def numeral(cell: str, mark: str) -> Numeral | None:
     """The number in a tidy cell whose decimal mark is `mark`, if it holds one."""
+    if len(cell) > _LONGEST_NUMBER:
+        return None
     if (mark == "." or "." not in cell) and _PLAIN.fullmatch(cell):
         return Numeral(float(cell))
     if not cell.isascii():
