@@ -72,6 +72,7 @@ class Fit:
                 model, before = self._estimation.model, self.loglik
                 with np.errstate(all="ignore"):
                     solution = find_maximum(model, {}, higher.point[None])
+                    solution.starts[0] = self._fitted.point  # the way that it came tells a limit from a ridge
                     self._settle(Estimation(model, solution, self._estimation.estimator))
                 for name in _LAZY:
                     vars(self).pop(name, None)

@@ -11,9 +11,9 @@ from thetahat.model.protocol import has_rows
 
 AMPLE, SPARSE = 75, 10  # events for each parameter
 HARMLESS_SHIFT = 0.15  # standard errors; it costs a quarter of a point of coverage
-# In the units of `pass_cost`, times the number of like parameters.
-CALIBRATION_BUDGET = 100_000
-
+# In the units of `pass_cost`, times the number of like parameters: a few seconds on one core.
+CALIBRATION_BUDGET = 40_000
+MANY_PARAMETERS_ALLOWANCE = 8  # times the budget, where nothing cheaper comes near the level
 AT_ENDS_COST = 6
 
 
@@ -23,9 +23,10 @@ class Choice:
     note: str = ""
 
 
-def _calibration_work(assessment: Assessment, quantity: Quantity) -> float:
+def _affords(assessment: Assessment, quantity: Quantity, rounds: int) -> bool:
     alike = assessment.size if assessment.is_coefficient(quantity) else max(1, len(assessment.others))
-    return pass_cost(assessment.model, simulated=True) * alike
+    budget = CALIBRATION_BUDGET * (MANY_PARAMETERS_ALLOWANCE if assessment.has_many_parameters else 1)
+    return pass_cost(assessment.model, simulated=True) * alike * rounds <= budget
 
 
 def is_sparse(assessment: Assessment) -> bool:
@@ -36,7 +37,7 @@ def is_sparse(assessment: Assessment) -> bool:
 
 
 def affords_ends(assessment: Assessment, quantity: Quantity) -> bool:
-    return _calibration_work(assessment, quantity) * AT_ENDS_COST <= CALIBRATION_BUDGET
+    return _affords(assessment, quantity, AT_ENDS_COST)
 
 
 def choose(assessment: Assessment, quantity: Quantity) -> Choice:
@@ -68,7 +69,7 @@ def choose(assessment: Assessment, quantity: Quantity) -> Choice:
     if not has_rows(fitted.model):
         return Choice("profile", "With no data to simulate, profile intervals are not calibrated.")
     at_limit = fitted.curvature.at_limit.any()
-    if _calibration_work(assessment, quantity) * (AT_ENDS_COST if at_limit else 1) <= CALIBRATION_BUDGET:
+    if _affords(assessment, quantity, AT_ENDS_COST if at_limit else 1):
         return Choice("calibrated")
     ask = "is past the budget of work; ask for method='calibrated' if you can wait."
     if asymmetry > CLEARLY_BENT or affords_profile:
@@ -78,8 +79,11 @@ def choose(assessment: Assessment, quantity: Quantity) -> Choice:
 
 def doubts(assessment: Assessment, quantity: Quantity) -> str:
     """When the sandwich replaces the model's answer: "never", "always" or "if wider"."""
-    if not assessment.can_doubt_the_model or assessment.has_many_parameters or assessment.is_flat(quantity):
+    if not assessment.can_doubt_the_model or assessment.is_flat(quantity):
         return "never"
+    if assessment.has_many_parameters:  # calibration comes first; without it, HC3 allows for overfitting
+        uncalibrated = assessment.is_coefficient(quantity) and not _affords(assessment, quantity, 1)
+        return "if wider" if uncalibrated else "never"
     if assessment.is_coefficient(quantity):  # a test is too weak a gate for these
         return "if wider"
     [(ratio, pvalue)] = assessment.identity([quantity])

@@ -72,16 +72,17 @@ def other_peaks(fitted: Fitted) -> Solution | None:
     It may raise `HigherMaximum`.
     """
     model, size = fitted.model, len(fitted.point)
-    if (
-        not fitted.is_regular
-        or model.objective.has_kinks
-        or not 0 < pass_cost(model) * size <= _SEARCH_BUDGET
-    ):
+    if model.objective.has_kinks or not 0 < pass_cost(model) * size <= _SEARCH_BUDGET:
         return None
-    errors = np.sqrt(fitted.curvature.working_cov[0].diagonal())
-    axes = np.diag(np.minimum(errors, model.reach[0] / 8))
-    distances = (-20, -6, 6, 20) if size <= 6 else (-8, 8)
-    starts = np.vstack([fitted.point + distance * axes for distance in distances])
+    if fitted.is_regular:
+        errors = np.sqrt(fitted.curvature.working_cov[0].diagonal())
+        axes = np.diag(np.minimum(errors, model.reach[0] / 8))
+        distances = (-20, -6, 6, 20) if size <= 6 else (-8, 8)
+        starts = np.vstack([fitted.point + distance * axes for distance in distances])
+    elif fitted.curvature.at_limit.any():  # no axis leads back from a limit
+        errors, starts = fitted.lengths, np.vstack([fitted.solution.starts, model.starts({})[0]])
+    else:
+        return None
     owners = np.zeros(len(starts), np.int64)
     found = climb(model.objective, starts, owners, model.reach)
     ordered, spurious = model.canonical(found.points, owners), model.spurious(found.points, owners)

@@ -21,7 +21,7 @@ _LEVEL = 1e-5  # a rise in the deviance that is no rise
 _FARTHEST_LOG = 690.0
 
 # A search yields a value to hold with the points to start from, and is sent the root there and its point.
-# The root is NaN if the constrained fit failed.
+# The root is NaN if the constrained fit failed, and negative if it is above the maximum.
 _Search: TypeAlias = Generator[tuple[float, list[Floats]], tuple[float, Floats], tuple[float, Floats]]
 
 
@@ -56,10 +56,19 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
     inner, inner_root, inner_miss, levels = 0.0, 0.0, -depth, 0
     outer, outer_miss, last_inside, doubts = np.inf, np.inf, True, 2
     for _ in range(_MOST_FITS):
+        if inner < level_until / 2:
+            step = min(step, level_until / 2 - inner + unit)
         if outer < np.inf:
             share = inner_miss / (inner_miss - outer_miss) if outer_miss < depth + 2 else 0.5
             step = min(step, share * (outer - inner))
-        root, reached = yield centre + side * (inner + step), [point + step * trend, point]
+        root, reached = yield (
+            centre + side * (inner + step),
+            [point + step * trend, point, solution.starts[owner]],
+        )
+        if root < 0 and step > unit and fitted.is_highest:  # it may have leapt a valley, to a spike's slope
+            step, growth = max(step / 6, unit), 1.0
+            continue
+        root = max(root, 0.0)
         if np.isnan(root):
             if levels and inner > max(level_until, unit):
                 break
@@ -115,7 +124,7 @@ def march(fitted: Fitted, quantity: Quantity, owners: Ints, offsets: Floats) -> 
         )
         falls = fitted.solution.values[owners[asking]] - held.values
         ends.higher.extend(held.points[falls < -1e-6])
-        roots = np.sqrt(2 * np.maximum(falls, 0))
+        roots = np.where(falls < -1e-3, -1, np.sqrt(2 * np.maximum(falls, 0)))
         # Any point above the level shows that a value is inside; only a maximum shows that it is outside.
         roots[~held.settled & ~(roots < abs(offsets[asking]))] = np.nan
         answers = dict(zip(asking, zip(roots.tolist(), held.points, strict=True), strict=True))

@@ -11,7 +11,7 @@ from thetahat.model.likelihood import UPPER, WEIGHT
 from thetahat.model.protocol import Model, RowModel, has_sums
 from thetahat.model.rows import FamilyModel
 
-_SLOW_ROW = 40  # the cost of a row that needs quadrature or differences, against a compiled one's
+_SLOW_ROW = 300  # the cost of a row that needs quadrature or differences, against a compiled one's
 _FUNCTION_CALL, _REMOTE_PASS = 5000, 1_000_000
 
 
