@@ -170,3 +170,8 @@ def test_roots_under_an_expansion_match_those_of_the_exact_quantile(family, draw
         with np.errstate(all="ignore"):
             roots.append(simulated_roots(fitted, fitted.point, [[quantity]], Streams(), 40)[0][0].roots)
     assert roots[0] == pytest.approx(roots[1], abs=0.03)
+
+
+def test_with_every_parameter_fixed_an_interval_is_a_point():
+    fit = th.fit("exponential", Y, fixed={"rate": 0.5})
+    assert [*fit.sf(3).interval()] == pytest.approx([math.exp(-1.5)] * 2)

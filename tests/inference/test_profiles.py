@@ -179,7 +179,8 @@ def test_bad_requests_name_the_cause():
 def test_the_way_back_from_a_limit_does_not_leap_to_the_spike_at_the_other_end():
     """A t likelihood is unbounded as df and the scale vanish together."""
     y = th.families.student_t(loc=3, scale=2, df=3).sample(10, seed=10)
-    fit = th.fit("student_t", y)
+    with pytest.warns(th.FitWarning, match="boundary"):
+        fit = th.fit("student_t", y)
     low, high = fit["df"].interval(method="profile")
     held = stats.t.logpdf(y, *stats.t.fit(y, f0=low)).sum()
-    assert (2 * (fit.loglik - held), high) == (pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4), np.inf)
+    assert (2 * (fit.loglik - held), high) == (pytest.approx(CUT, abs=1e-4), np.inf)

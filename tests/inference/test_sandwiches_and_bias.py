@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import optimize, special, stats
 
 import thetahat as th
 
@@ -106,3 +106,18 @@ def test_firth_is_finite_under_separation_for_other_links(link):
     x = np.arange(12.0)
     fit = th.fit("bernoulli", {"x": x, "y": x > 5}, "y ~ x", link={"p": link}, bias="firth")
     assert fit.converged and 0 < fit.params["x"] < 2 and 0 < fit.se["x"] < 1
+
+
+def test_firth_under_complete_separation_has_the_penalised_profile():
+    x = np.arange(12.0)
+    fit = th.fit("bernoulli", {"x": x, "y": x > 5}, "y ~ x", bias="firth")
+    design = np.column_stack([np.ones(12), x])
+
+    def penalised(intercept, slope):
+        p = special.expit(intercept + slope * x)
+        information = design.T * (p * (1 - p)) @ design
+        return stats.bernoulli.logpmf(x > 5, p).sum() + np.linalg.slogdet(information)[1] / 2
+
+    low = fit["x"].interval().low
+    held = -optimize.minimize_scalar(lambda intercept: -penalised(intercept, low)).fun
+    assert 2 * (penalised(*fit.params.values()) - held) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)

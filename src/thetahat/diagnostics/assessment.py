@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from thetahat.arrays import Flags
 from thetahat.diagnostics.identity import IdentityTest
 from thetahat.diagnostics.shape import asymmetries, other_peaks
 from thetahat.inference.delta import delta
@@ -39,13 +40,13 @@ class Assessment:
         return evidence(self.model)
 
     @cached_property
-    def _in_regression(self) -> list[bool]:
+    def _in_regression(self) -> Flags:
         names = regression_parameters(self.model)
-        return [name in names for name in self.model.names]
+        return np.array([name in names for name in self.model.names], bool)
 
     def is_coefficient(self, quantity: Quantity) -> bool:
         """Whether it is, or depends on, a regression coefficient."""
-        return bool((quantity.reads & self._in_regression).any())
+        return bool(quantity.reads[self._in_regression].any())
 
     @cached_property
     def others(self) -> list[Quantity]:
@@ -94,7 +95,7 @@ class Assessment:
         plain = not (
             estimation.covariance.is_sandwich or estimation.estimator.bias or model.objective.has_kinks
         )
-        return plain and has_sums(model) and self.fitted.is_regular and model.n > self.size + 2
+        return plain and has_sums(model) and self.fitted.is_regular and 0 < self.size < model.n - 2
 
     @cached_property
     def sandwich(self) -> Covariance:

@@ -8,7 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from thetahat.arrays import Floats, Ints
+from thetahat.solver.algebra import invert
 from thetahat.solver.loop import Solution, newton
+from thetahat.solver.status import Status
 
 # point -> the equations' values, and a positive definite matrix near minus their Jacobian
 Equations = Callable[[Floats], tuple[Floats, Floats]]
@@ -34,8 +36,15 @@ def solve_equations(equations: Equations, start: Floats, reach: Floats) -> Solut
     # An inexact Jacobian makes convergence linear, so the loop would stop 3e-4 standard errors short.
     # Each magnified restart gains three more digits.
     solution = newton(_AsJets(equations, 1), start[None], np.zeros(1, np.int64), reach)
+    rough = solution.points.copy()
     for magnification in (1e6, 1e12):
         if solution.settled[0]:
             closer = newton(_AsJets(equations, magnification), solution.points, np.zeros(1, np.int64), reach)
             solution.points[:], solution.inverse[:] = closer.points, closer.inverse * magnification
+    if solution.status[0] == Status.FLAT:
+        # Slow convergence looks like level ground, but toward a limit the restarts would have gone far.
+        inverse, moves = np.empty((len(start), len(start))), abs(solution.points - rough)[0]
+        definite = invert(-solution.hessian[0], inverse, np.empty(len(start)))
+        if definite and (100 * moves < np.minimum(np.sqrt(inverse.diagonal()), reach[0])).all():
+            solution.status[0] = Status.CONVERGED
     return solution

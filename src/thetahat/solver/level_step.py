@@ -39,9 +39,10 @@ def _approach(
     for j in range(size):
         for k in range(size):
             matrices[0, j, k] += _PIN * (slope[j] / error) * (slope[k] / error)
-    if finite and invert(matrices[0], matrices[1], vectors[4]):
+    definite = finite and invert(matrices[0], matrices[1], vectors[4])
+    if definite and (compliance := multiply(matrices[1], slope, along)) > 0:
         # With the target moved by t, the quadratic is greatest at across + t along.
-        gain, stiffness = multiply(matrices[1], gradient, across), 1 / multiply(matrices[1], slope, along)
+        gain, stiffness = multiply(matrices[1], gradient, across), 1 / compliance
         drift = 0.0
         for j in range(size):
             drift += slope[j] * across[j]
