@@ -271,6 +271,11 @@ def test_what_cannot_be_read_safely_is_named(thetahat, either_size, content, for
     assert words in thetahat(f"fit {saved(content)} {formula and repr(formula)} {QUICKLY}").error
 
 
+def test_skipping_another_row_does_not_let_a_total_in(thetahat):
+    file = saved("g,y\na,1\nb,2\nc,3\nTotal,6\n")
+    assert "--skip 5" in thetahat(f"fit {file} y {QUICKLY} --skip 2").error
+
+
 def test_the_librarys_errors_name_the_files_own_row(thetahat, either_size):
     file = saved("Title\n\ny,x\n1,1\n\nNA,1\n2\n-3,1\n")
     assert "row 8 has y = -3" in thetahat(f"fit {file} y -f gamma").error

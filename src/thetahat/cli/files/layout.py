@@ -62,7 +62,9 @@ def _header(rows: Numbered, asked: Sequence[str]) -> int | None:
     usual = lower[len(lower) // 2]
     # pandas and R leave the cell over their row names empty.
     sizes = [_filled(row) + (not row[0] and bool(rows[-1][1][0])) for _, row in rows]
-    scores = [(_mentions(row, asked) * (2 * size > usual), size) for (_, row), size in zip(rows, sizes, strict=True)]
+    scores = [
+        (_mentions(row, asked) * (2 * size > usual), size) for (_, row), size in zip(rows, sizes, strict=True)
+    ]
     if (best := max(scores))[0]:
         return scores.index(best)
     if max(_filled(row) for _, row in rows) > 1:

@@ -152,7 +152,7 @@ class FileTable(Table):
             kept &= (block.rows < span.start) | (block.rows >= span.stop)
         if not kept.any():
             raise DataError("There are no rows of data below the header.")
-        if layout.total and not reading.skip:
+        if layout.total and not (reading.skips(0) or reading.skips(last[0])):
             raise DataError(
                 f"The last row says {layout.total!r}, so it may sum up the others. "
                 f"Leave it out with --skip {last[0]}, or keep it with --skip 0."

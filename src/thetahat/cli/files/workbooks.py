@@ -12,17 +12,10 @@ from thetahat.cli.files.reading import Reading
 from thetahat.cli.files.spelling import folded, reads_both_ways
 from thetahat.errors import DataError, unknown_name
 
-MAX_CELLS = 100_000_000
-
 
 class Sheet(Grid):
     def __init__(self, sheet: Any, mark: str) -> None:
         self.name, self._sheet, self._mark = sheet.name, sheet, mark
-        if sheet.height * sheet.width > MAX_CELLS:
-            raise DataError(
-                f"Sheet {sheet.name!r} spans {sheet.height:,} rows by {sheet.width:,} columns; the limit is "
-                f"{MAX_CELLS:,} cells. Clear any stray cell far from the table, or save it as CSV."
-            )
         last = islice(self._values(), max(0, sheet.total_height + 1 - TAIL), None)
         super().__init__(list(islice(self._rows(self._values()), HEAD)), list(self._rows(last)))
 
