@@ -184,3 +184,14 @@ def test_the_way_back_from_a_limit_does_not_leap_to_the_spike_at_the_other_end()
     low, high = fit["df"].interval(method="profile")
     held = stats.t.logpdf(y, *stats.t.fit(y, f0=low)).sum()
     assert (2 * (fit.loglik - held), high) == (pytest.approx(CUT, abs=1e-4), np.inf)
+
+
+def test_a_curved_ridge_is_no_flat_derivative(read):
+    """The fitted value of a power law bends in (a, b), but its likelihood is close to a parabola."""
+    cars = read("cars.csv")
+    curve = {"mean": lambda speed, a, b: a * speed**b}
+    fit = th.fit("normal", cars, "dist ~ 1", vary=curve, start={"a": 1, "b": 1})
+    at_20, (a, b, _) = fit.mean(at={"speed": 20}), fit.params.values()
+    slopes = np.array([20**b, a * 20**b * math.log(20), 0])
+    assert at_20.se == pytest.approx(math.sqrt(slopes @ fit.cov @ slopes), rel=1e-8)
+    assert "flat_derivative" not in [finding.code for finding in at_20.findings]

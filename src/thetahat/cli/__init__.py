@@ -14,6 +14,7 @@ from thetahat.cli import (
     reconstruct_command,
     simulate_command,
 )
+from thetahat.native.background import compiling_afterwards
 
 
 @click.group(
@@ -48,4 +49,6 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     console.prepare_streams()
-    sys.exit(run(sys.argv[1:]))
+    with compiling_afterwards():
+        status = run(sys.argv[1:])
+    sys.exit(status)

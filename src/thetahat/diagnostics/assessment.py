@@ -12,7 +12,7 @@ from thetahat.diagnostics.identity import IdentityTest
 from thetahat.diagnostics.shape import asymmetries, other_peaks
 from thetahat.inference.delta import delta
 from thetahat.inference.estimation import Estimation
-from thetahat.inference.intervals import wald_interval
+from thetahat.inference.intervals import is_flat, wald_interval
 from thetahat.inference.quantity import Quantity, parameter_quantities
 from thetahat.inference.sandwich import Covariance, sandwich
 from thetahat.model.measures import Evidence, evidence, regression_parameters
@@ -80,8 +80,7 @@ class Assessment:
         return wald_interval(self.fitted, self.estimation.covariance, quantity, 0.95).se
 
     def is_flat(self, quantity: Quantity) -> bool:
-        cov = self.estimation.covariance.working[None]
-        return quantity.row is None and bool(delta(self.fitted, quantity).is_flat(cov)[0])
+        return is_flat(self.fitted, quantity)
 
     @cached_property
     def other_peaks(self) -> Solution | None:

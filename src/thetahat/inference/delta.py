@@ -26,14 +26,9 @@ class Delta:
         bent = self.bends @ working_cov
         return first, np.einsum("bij,bji->b", bent, bent) / 2
 
-    def is_flat(self, working_cov: Floats) -> Flags:
+    def error(self, working_cov: Floats, second_order: bool = False) -> Floats:
         first, second = self.variances(working_cov)
-        return (second > first) & ~self.meaningless
-
-    def error(self, working_cov: Floats) -> Floats:
-        """The standard error. Where the first derivative all but vanishes, it is the second-order law's."""
-        first, second = self.variances(working_cov)
-        return np.where(self.meaningless, np.nan, np.sqrt(first + second * (second > first)))
+        return np.where(self.meaningless, np.nan, np.sqrt(first + second if second_order else first))
 
 
 def is_aliased(fitted: Fitted, quantity: Quantity) -> bool:

@@ -39,10 +39,24 @@ class Interval:
         return f"[{self.low:.6g}, {self.high:.6g}] ({100 * self.level:g}%, {self.method})"
 
 
+def is_flat(fitted: Fitted, quantity: Quantity) -> bool:
+    """Whether its first derivative all but vanishes, so that the delta method needs its second-order term."""
+    if quantity.row is not None or (linear := delta(fitted, quantity)).meaningless[0]:
+        return False
+    [first], [second] = linear.variances(fitted.curvature.working_cov)
+    if not (second > first and math.isfinite(fitted.loglik)):
+        return bool(second > first)
+    # A quantity also bends in coordinates along which the likelihood's ridge bends. The profile knows which.
+    zeros = np.zeros(2, np.int64)
+    ends = profile_ends(fitted, [quantity], zeros, zeros, np.array([-1.0, 1.0])).values
+    return not abs(ends - linear.centre).max() < 1.5 * math.sqrt(first)
+
+
 def wald_interval(fitted: Fitted, covariance: Covariance, quantity: Quantity, level: float) -> Interval:
     """Symmetric on the link scale, so that it stays within the quantity's range."""
     linear, domain = delta(fitted, quantity), quantity.domain
-    centre, error = float(linear.centre[0]), float(linear.error(covariance.working[None])[0])
+    centre = float(linear.centre[0])
+    error = float(linear.error(covariance.working[None], is_flat(fitted, quantity))[0])
     half = two_sided_quantile(level, covariance.df) * error
     low, value, high = domain.link.inverse(np.array([centre - half, centre, centre + half])).tolist()
     return Interval(low, high, level, "wald", error * domain.slope(value))

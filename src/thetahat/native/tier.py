@@ -6,10 +6,12 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from thetahat.arrays import Floats
 from thetahat.errors import ModelError, unknown_name
+
+if TYPE_CHECKING:
+    from thetahat.arrays import Floats
 
 # Seconds. Compiling takes longer than PATIENCE, but is paid once per machine.
 PATIENCE = 0.08
@@ -17,6 +19,8 @@ FIRST_LOAD = 0.02
 NEXT_LOAD = 0.002
 
 _compiling = threading.RLock()
+# While compiling is put off, the recipes that would have been worth it; see `background`.
+put_off: dict["Tier", Callable[[], "Recipe"]] | None = None
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -56,7 +60,7 @@ class Recipe:
         return cls(source, arity, function)
 
 
-def packed(array: Floats) -> Floats:
+def packed(array: "Floats") -> "Floats":
     """The array as kernels read it: doubles that are adjacent along the last axis."""
     return array if array.strides[-1] == 8 and array.dtype.char == "d" else array.astype(float, order="C")
 
@@ -88,7 +92,10 @@ class Tier:
         if engine == "numpy":
             return None
         if self._compiled is None and not self._failed:
-            build = engine == "numba" or self.spent > PATIENCE or job_seconds > self._compile_seconds
+            patience = PATIENCE if put_off is None else 2 * self._compile_seconds
+            build = engine == "numba" or self.spent > patience or job_seconds > self._compile_seconds
+            if put_off is not None and self.spent + job_seconds > PATIENCE / 4:
+                put_off[self] = self._recipe
             load_seconds = NEXT_LOAD if "thetahat.native.loader" in sys.modules else FIRST_LOAD
             if build or (not self._searched_cache and self.spent + job_seconds > load_seconds):
                 with _compiling:
@@ -102,4 +109,6 @@ class Tier:
                             raise
                         self._failed = True
                     self._searched_cache = True
+                    if put_off and (self._compiled or self._failed):
+                        put_off.pop(self, None)
         return self._compiled

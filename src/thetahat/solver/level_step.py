@@ -40,7 +40,8 @@ def _approach(
         for k in range(size):
             matrices[0, j, k] += _PIN * (slope[j] / error) * (slope[k] / error)
     definite = finite and invert(matrices[0], matrices[1], vectors[4])
-    if definite and (compliance := multiply(matrices[1], slope, along)) > 0:
+    compliance = multiply(matrices[1], slope, along) if definite else 0.0
+    if compliance > 0:
         # With the target moved by t, the quadratic is greatest at across + t along.
         gain, stiffness = multiply(matrices[1], gradient, across), 1 / compliance
         drift = 0.0
