@@ -27,6 +27,6 @@ def reduced(family: Family) -> tuple[Callable[..., Family], tuple[Any, ...]]:
             return for_regression, (plain,)
     if family.origin is None:
         raise pickle.PicklingError(f"{family.name} was not made by th.family, so it cannot be pickled.")
-    import cloudpickle  # type: ignore[import-untyped, unused-ignore]
+    import cloudpickle
 
     return _remade, (cloudpickle.dumps(family.origin),)

@@ -38,7 +38,7 @@ def checked_executor(executor: Any) -> Executor | None:
 
 def _packed(value: object) -> bytes:
     """Users' lambdas and closures go by value, which the standard pickle refuses."""
-    import cloudpickle  # type: ignore[import-untyped, unused-ignore]
+    import cloudpickle
 
     try:
         return cloudpickle.dumps(value)  # type: ignore[no-any-return]
