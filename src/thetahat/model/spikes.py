@@ -36,7 +36,7 @@ def spike_coordinate(model: Model, solution: Solution, b: int) -> int | None:
     """The coordinate that was carrying unsettled problem b up a spike, if one was."""
     point, owner = solution.points[b : b + 1], np.array([b % model.count])
     if not np.isfinite(solution.values[b]):
-        return None
+        return point.size - 1 if solution.values[b] == np.inf else None  # on the pole itself
     moved = np.where(np.isfinite(model.reach[0]), abs(point[0] - solution.starts[b]), 0)
     slopes = abs(solution.jets[b, 1 : 1 + len(moved)])
     # Along a logarithmic spike the slope never fades, however far the search goes.
