@@ -23,7 +23,7 @@ _TASK = 131_072  # cells handed to a thread at a time; fixed, so sums do not dep
 _SECONDS_PER_CELL_STEP = 4e-10
 _COSTLY = {*C_FUNCTIONS, *SCIPY_FUNCTIONS, "call"}
 
-NO_CONSTANTS = np.empty((1, 0))
+NO_CONSTANTS = _NO_ROWS = np.empty((1, 0))
 FIRST = np.zeros(1, np.int64)
 
 
@@ -96,12 +96,9 @@ class Program:
         kernel = self._tier.compiled(seconds) if self._tier else None
         sums, rows = np.empty((count, len(self._sums))), np.empty((count, len(self._rows), width))
         points = np.ascontiguousarray(points, np.float64)
-        if kernel:  # machine code trusts the layout
-            constants, owners = (
-                np.ascontiguousarray(constants, np.float64),
-                np.ascontiguousarray(owners, np.int64),
-            )
-            columns = [packed(_widened(column, width)) for column in columns]
+        if kernel:
+            owners = np.ascontiguousarray(owners, np.int64)
+            constants, columns = _laid_out(constants, columns, width)
             if count * width <= _TASK:
                 kernel(points, constants, owners, sums, rows, *columns)
                 return sums, rows
@@ -110,6 +107,26 @@ class Program:
         if self._tier and not kernel:
             self._tier.spent += perf_counter() - started
         return sums, rows
+
+    def summing(
+        self, constants: Floats, columns: Sequence[Floats], passes: float
+    ) -> Callable[[Floats, Ints], Floats]:
+        """(points, owners) -> the sums on these data, which are laid out for the kernel only once."""
+        width = columns[0].shape[1] if columns else 1
+        kernel = self._tier and self._tier.compiled(0)
+        if not kernel or self._rows:
+            return lambda points, owners: self.run(points, owners, constants, columns, passes)[0]
+        known, ready = _laid_out(constants, columns, width)
+
+        def sums(points: Floats, owners: Ints) -> Floats:
+            if len(owners) * width > _TASK:
+                return self.run(points, owners, known, ready)[0]
+            result = np.empty((len(owners), len(self._sums)))
+            points, owners = np.ascontiguousarray(points, np.float64), np.ascontiguousarray(owners, np.int64)
+            kernel(points, known, owners, result, _NO_ROWS, *ready)
+            return result
+
+        return sums
 
     @np.errstate(all="ignore")  # both sides of a `where` are computed
     def _run_in_tiles(
@@ -177,8 +194,12 @@ class Program:
             rows[:, index] = result
 
 
-def _widened(column: Floats, width: int) -> Floats:
-    return column if column.shape[1] == width else np.broadcast_to(column, (len(column), width))
+def _laid_out(constants: Floats, columns: Sequence[Floats], width: int) -> tuple[Floats, list[Floats]]:
+    """Machine code trusts the layout."""
+    return np.ascontiguousarray(constants, np.float64), [
+        packed(column if column.shape[1] == width else np.broadcast_to(column, (len(column), width)))
+        for column in columns
+    ]
 
 
 def _costly_data_nodes(outputs: list[Node], columns: Sequence[Node], constants: Sequence[Node]) -> list[Node]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from thetahat.arrays import Value
 from thetahat.calculus import Node, evaluate, number, trace
+from thetahat.calculus.retracing import retrace
 from thetahat.errors import ModelError, unknown_name
 from thetahat.families.base import Family, Formula
 from thetahat.families.density import X, density_of, parameter_symbols
@@ -102,7 +103,7 @@ def _written(
 
     def density(x: Value, *args: Value) -> Node:
         if not normalize:
-            return trace(logpdf, x, *args)
+            return retrace(logpdf, x, *args)
         unscaled = density_of(trace(logpdf, X, *parameter_symbols(len(args))), len(args), support)
         return trace(logpdf, x, *args) - unscaled.log_mass(-math.inf, math.inf, *args)
 

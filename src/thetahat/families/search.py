@@ -27,10 +27,13 @@ class _Guesses:
     """
 
     def __init__(self, rows: Floats) -> None:
-        least, low, middle, high, most = rows[:, [0, 6, 12, 18, -1]].T
-        level = abs(rows[:, 1:-1]).mean(axis=1)
-        spread = np.where(high > low, 0.74 * (high - low), np.where(most > least, (most - least) / 4, level))
-        self._middle, self._level, self._spread, self._one = middle, level, spread, np.ones(len(rows))
+        ranked = rows[0] if len(rows) == 1 else rows.T  # numbers are ten times quicker than arrays of one
+        least, low, middle, high, most = ranked[0], ranked[6], ranked[12], ranked[18], ranked[-1]
+        level = abs(ranked[1:-1]).sum(axis=0) / len(_LEVELS)
+        spread = np.where(high > low, 0.74 * (high - low), np.where(most > least, (most - least) / 4, level))[
+            ()
+        ]
+        self._middle, self._level, self._spread, self._one = middle, level, spread, level**0
         self._places = [middle, low, high, least - 0.1 * spread, most + 0.1 * spread]
         self._extremes = [0.99 * least, 1.01 * most, 1.1 * (most - least)]
 
@@ -70,7 +73,9 @@ class _Guesses:
             guesses = self._numbers(*[link.inverse(t) for t in (0.1, -3.1, -1.1, 1.2, 3.3)])
             if dimension.power != 0:
                 guesses += [self._middle, self._level, self._spread, 1 / (1 + self._level)]
-        table = np.array(guesses).T
+        table = np.array(guesses).reshape(len(guesses), -1).T
+        if domain.contains(table).all():
+            return table
         first = np.where(domain.contains(table[:, :1]), table[:, :1], link.inverse(0.12))
         return np.where(domain.contains(table), table, first)
 
@@ -92,15 +97,16 @@ def _representatives(family: Family, sample: Sample) -> tuple[Floats, list[Float
     """Order statistics of each sample, and the columns to score on. The extremes count for little
     but keep the start inside a support that moves."""
     count = len(sample)
-    ends = [np.broadcast_to(end, count) for end in (sample.minimum, sample.maximum)]
-    inner = sample.thinned.quantiles(_LEVELS)
-    rows = np.column_stack([ends[0], (np.floor(inner) if family.support.discrete else inner).T, ends[1]])
+    rows, inner = np.empty((count, len(_LEVELS) + 2)), sample.thinned.quantiles(_LEVELS)
+    rows[:, 0], rows[:, -1] = sample.minimum, sample.maximum
+    rows[:, 1:-1] = (np.floor(inner) if family.support.discrete else inner).T
     if family.known and sample.trials is not None:
         few = slice(None, None, 1 + sample.y.shape[1] // 64)
         weights = np.ones_like(sample.y) if sample.weights is None else sample.weights
         return rows, [sample.y[:, few], weights[:, few], sample.trials[:, few]]
-    end_weight = min(0.5, len(_LEVELS) / sample.y.shape[1])
-    return rows, [rows, np.array([[end_weight, *np.ones(len(_LEVELS)), end_weight]])]
+    weights = np.ones((1, rows.shape[1]))
+    weights[0, 0] = weights[0, -1] = min(0.5, len(_LEVELS) / sample.y.shape[1])
+    return rows, [rows, weights]
 
 
 def search(family: Family, sample: Sample, held: Mapping[str, float], keep: int) -> Floats:
@@ -118,17 +124,20 @@ def search(family: Family, sample: Sample, held: Mapping[str, float], keep: int)
     ]
 
     def score(points: Floats) -> Floats:
-        owners = np.repeat(np.arange(len(points)), points.shape[1])
+        owners = np.arange(len(points)).repeat(points.shape[1])
         scores = scorer.run(points.reshape(-1, size), owners, NO_CONSTANTS, columns)[0].reshape(
             points.shape[:2]
         )
         return np.where(scores < np.inf, scores, -np.inf)
 
     def at(grid: Ints, samples: int) -> Floats:
-        return np.stack([guess[:samples, grid[:, j]] for j, guess in enumerate(guesses)], axis=2)
+        points = np.empty((samples, *grid.shape))
+        for j, guess in enumerate(guesses):
+            points[:, :, j] = guess[:samples].take(grid[:, j], axis=1)
+        return points
 
     def best(points: Floats, number: int) -> Floats:
-        return np.take_along_axis(points, np.argsort(-score(points), axis=1)[:, :number, None], axis=1)
+        return points[np.arange(len(points))[:, None], (-score(points)).argsort(axis=1)[:, :number]]
 
     grid = _grid(tuple(guess.shape[1] for guess in guesses))
     if count > 4 * _SCOUTS:

@@ -30,6 +30,7 @@ class Curvature:
     at_edge: Flags  # on an edge of the support, or on a kink with no measure of information
     at_limit: Flags  # running to an end of its range
     on_ridge: Flags  # not identified
+    all_regular: bool = False  # so that no flag is set
 
     @property
     def meaningless(self) -> Flags:
@@ -45,9 +46,12 @@ class Curvature:
         bad = self.meaningless
         return np.where(bad[:, :, None] | bad[:, None], np.nan, (cov + cov.swapaxes(1, 2)) / 2)
 
-    def se(self) -> Floats:
-        variances = np.einsum("bij,bjk,bik->bi", self.jacobian, self.working_cov, self.jacobian)
-        return np.where(self.meaningless, np.nan, np.sqrt(variances))
+    def se(self, working_cov: Floats | None = None) -> Floats:
+        cov = self.working_cov if working_cov is None else working_cov
+        variances = np.vecdot(self.jacobian @ cov, self.jacobian)
+        return (
+            np.sqrt(variances) if self.all_regular else np.where(self.meaningless, np.nan, np.sqrt(variances))
+        )
 
 
 def _involved(jacobian: Floats, directions: Floats) -> Flags:
@@ -170,10 +174,11 @@ def invert(information: Floats) -> Floats:
 def examine(model: Model, solution: Solution) -> Curvature:
     owners = np.arange(len(solution.points))
     values, jacobian, _ = model.parameters(solution.points, owners)
-    at_edge, at_limit, on_ridge = np.zeros((3, *values.shape), bool)
-    converged = solution.status <= Status.CORNER
-    result = Curvature(values, jacobian, solution.inverse, converged, at_edge, at_limit, on_ridge)
-    if solution.worst > Status.CONVERGED:
+    flags, converged = np.zeros((3, *values.shape), bool), solution.status <= Status.CORNER
+    result = Curvature(values, jacobian, solution.inverse, converged, flags[0], flags[1], flags[2])
+    if solution.worst == Status.CONVERGED:
+        result.all_regular = not model.unidentified
+    else:
         result.working_cov = np.where(solution.settled[:, None, None], solution.inverse, np.nan)
         if len(index := owners[solution.settled & (solution.status > Status.CONVERGED)]):
             _Irregular(model, solution, index, result).fill()

@@ -1,7 +1,7 @@
 """From a model to estimates and their covariance, by maximum likelihood or one of its variants."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -98,9 +98,8 @@ class Estimation:
         return Covariance(f"GEE, {count:,} clusters", half @ half.T, True, count - 1)
 
     def standard_errors(self) -> Floats:
-        curvature = self.fitted.curvature
         with np.errstate(all="ignore"):
-            return replace(curvature, working_cov=self.covariance.working[None]).se()[0]  # type: ignore[no-any-return]
+            return self.fitted.curvature.se(self.covariance.working[None])[0]  # type: ignore[no-any-return]
 
     @cached_property
     def penalised(self) -> Fitted | None:

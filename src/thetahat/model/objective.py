@@ -1,7 +1,7 @@
 """A likelihood bound to data: values and jets in working coordinates, for a batch of problems."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -17,6 +17,7 @@ from thetahat.solver import Jets, NumericalJets
 _PASSES = 5  # in a typical fit
 _REDUCE_FROM = 2048  # rows; below this, a pass costs less than calling for it
 _TILE = 32768  # cells of a regression: enough that threads seldom wait for the GIL
+_MOST_TOGETHER = 48
 _MAX_PRODUCT_CELLS = 2**18
 
 
@@ -70,12 +71,20 @@ class Evaluator:
         )
 
     def _tiled(
-        self, tile: Callable[[Floats, Ints, slice], Floats], points: Floats, owners: Ints, program: Program
+        self,
+        tile: Callable[[Floats, Ints, slice], Floats],
+        points: Floats,
+        owners: Ints,
+        program: Program,
+        together: int = 1,
     ) -> Floats:
-        """The sum over rows of what `tile` returns, a cache-sized piece at a time."""
+        """The sum over rows of what `tile` returns, a cache-sized piece at a time.
+
+        At least `together` points share each reading of the design.
+        """
         width = self.columns[0].shape[1]
-        spans = slices(width, _TILE)
-        batches = slices(len(points), max(1, _TILE // width))
+        spans = slices(width, _TILE // together)
+        batches = slices(len(points), max(together, _TILE // width))
         if len(spans) == len(batches) == 1:
             return tile(points, owners, spans[0])
         jobs = [(batch, span) for batch in batches for span in spans]
@@ -92,7 +101,8 @@ class Evaluator:
     def sums(self, program: Program, points: Floats, owners: Ints) -> Floats:
         if not self.designs:
             return self.run(program, points, owners)[0]
-        return self._tiled(lambda *args: self.run(program, *args)[0], points, owners, program)
+        together = max(1, min(len(points), _MOST_TOGETHER))
+        return self._tiled(lambda *args: self.run(program, *args)[0], points, owners, program, together)
 
     def jets(self, program: Program, points: Floats, owners: Ints, constants: Floats | None = None) -> Floats:
         """The jets from a `Likelihood.jet_program`, by the chain rule through the designs."""
@@ -166,17 +176,29 @@ class RowObjective:
             self._direct = program, evaluator.constants, evaluator.prepared(program)
 
     def values(self, points: Floats, owners: Ints) -> Floats:
+        return self._values(points, owners)[:, 0]
+
+    @cached_property
+    def _values(self) -> Jets:
+        evaluator, program = self._evaluator, self._likelihood.for_values
         if self.is_reduced:
-            return self.jets(points, owners)[:, 0]
-        return self._evaluator.sums(self._likelihood.for_values, points, owners)[:, 0]
+            return self._jets
+        if evaluator.designs:
+            return partial(evaluator.sums, program)
+        return program.summing(evaluator.constants, evaluator.prepared(program), _PASSES)
 
     def jets(self, points: Floats, owners: Ints) -> Floats:
+        return self._jets(points, owners)
+
+    @cached_property
+    def _jets(self) -> Jets:
         if self._direct:
             program, constants, columns = self._direct
-            return program.run(points, owners, constants, columns, _PASSES)[0]
-        if self._differences:
-            return self._differences(points, owners)
-        return self._evaluator.jets(self._likelihood.for_jets, points, owners)
+            return program.summing(constants, columns, _PASSES)
+        return self._differences or partial(self._evaluator.jets, self._likelihood.for_jets)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name not in ("_jets", "_values")}
 
     def jagged(self, owners: Ints) -> Flags:
         return self._differences.jagged[owners] if self._differences else np.zeros(len(owners), bool)

@@ -1,6 +1,6 @@
 """What the layers above know of a model. They never name a family."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import Any, Protocol, TypeGuard
@@ -10,7 +10,8 @@ import numpy as np
 from thetahat.arrays import Flags, Floats, Ints
 from thetahat.calculus import Node
 from thetahat.families.domains import Domain
-from thetahat.native.threads import slices
+from thetahat.native.gram import MAX_ROWS, weighted_gram
+from thetahat.native.threads import slices, spread
 from thetahat.solver import Jets
 
 _ROWS_AT_ONCE = 4096
@@ -76,11 +77,19 @@ class RowDerivatives:
 
     def total(self, by_row: Floats) -> Floats:
         """The sum over rows of a symmetric (predictors, predictors, rows) array, in coordinates."""
-        total = np.zeros((self.size, self.size))
-        for span in slices(len(self.values), _ROWS_AT_ONCE):
-            for j, k in combinations_with_replacement(range(len(self.designs)), 2):
-                left, right = self.designs[j][:, span], self.designs[k][:, span]
-                total[self.places[j], self.places[k]] += (left * by_row[j, k, span]) @ right.T
+
+        def within(span: slice) -> Floats:
+            total, parts = (
+                np.zeros((self.size, self.size)),
+                [design[None, :, span] for design in self.designs],
+            )
+            for j, k in combinations_with_replacement(range(len(parts)), 2):
+                total[self.places[j], self.places[k]] = weighted_gram(
+                    parts[j], parts[k], by_row[None, j, k, span]
+                )[0]
+            return total
+
+        total = sum(self._by_span(within), np.zeros((self.size, self.size)))
         return np.triu(total) + np.triu(total, 1).T
 
     def predictor_covariances(self, cov: Floats) -> Floats:
@@ -93,6 +102,11 @@ class RowDerivatives:
                     "cr,cr->r", self.designs[j][:, span], moved
                 )
         return result
+
+    def _by_span(self, work: Callable[[slice], Floats]) -> Iterable[Floats]:
+        """Wide designs are left to BLAS, which has threads of its own."""
+        spans = slices(len(self.values), 4 * _ROWS_AT_ONCE)
+        return spread(work, spans) if self.size <= MAX_ROWS else map(work, spans)
 
 
 class Model(Protocol):
