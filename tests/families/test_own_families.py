@@ -347,3 +347,14 @@ def test_families_travel_to_a_process_that_lacks_their_module():
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises(th.ModelError, match=message):
         mistake()
+
+
+def test_a_changed_global_is_noticed_and_an_unchanged_one_is_not_traced_again(monkeypatch):
+    namespace = {"np": np, "sd": 1.0}
+    exec("def known_sd(x, mean): return -(((x - mean) / sd) ** 2 + np.log(2 * np.pi * sd**2)) / 2", namespace)
+    family, y = th.family(namespace["known_sd"]), [1.0, 2.0, 4.0, 5.0]
+    assert th.fit(family, y).se["mean"] == pytest.approx(0.5)
+    namespace["sd"] = 3.0
+    assert th.fit(family, y).se["mean"] == pytest.approx(1.5)
+    monkeypatch.delattr("thetahat.calculus.retracing.trace")
+    assert th.fit(family, y).se["mean"] == pytest.approx(1.5)

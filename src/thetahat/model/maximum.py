@@ -6,6 +6,7 @@ import numpy as np
 
 from thetahat.arrays import Floats, Ints
 from thetahat.model.climbing import climb, units
+from thetahat.model.measures import hides_peaks
 from thetahat.model.protocol import Model
 from thetahat.solver import Solution, Status
 
@@ -68,7 +69,9 @@ def find_maximum(model: Model, given: Mapping[str, float], near: Floats | None =
         rough = find_maximum(thin, given)
         near = rough.points if (rough.status <= Status.CORNER).all() else None
     solution = _best_of(model, model.starts(given) if near is None else near[:, None], problems)
-    if solution.contested is not None and model.count * model.n <= _MAX_CONTESTED_CELLS:
+    if near is None and hides_peaks(model):
+        _second_try(solution, problems, _best_of(model, _wide_starts(model, problems, given), problems))
+    elif solution.contested is not None and model.count * model.n <= _MAX_CONTESTED_CELLS:
         # Where starts end on several peaks of like height, or on none, there are usually more to find.
         if len(again := np.flatnonzero(solution.contested | (solution.status > Status.CORNER))):
             _second_try(solution, again, _best_of(model, _wide_starts(model, again, given), again))

@@ -12,6 +12,7 @@ from thetahat.model.protocol import Model, RowModel, has_sums
 from thetahat.model.rows import FamilyModel
 
 _SLOW_ROW = 300  # the cost of a row that needs quadrature or differences, against a compiled one's
+_FEW_ROWS, _FEW_VARIED_ROWS, _FEW_PROBLEMS = 16, 100, 32
 _FUNCTION_CALL, _REMOTE_PASS = 5000, 1_000_000
 
 
@@ -64,6 +65,13 @@ def pass_cost(model: Model, simulated: bool = False) -> float:
     calls = any(node.op == "call" for node in ordered([model.likelihood.term]))
     row = (_SLOW_ROW if calls or model.objective.numerical else 1) + bool(model.designs) * size**2 / 40
     return algebra + row * (model.n if simulated else model.rows)
+
+
+def hides_peaks(model: Model) -> bool:
+    """Whether it has so few rows that there may be peaks where no start looks, and can afford to search."""
+    if not isinstance(model, FamilyModel) or not model.family.multimodal or model.count > _FEW_PROBLEMS:
+        return False
+    return model.n <= (_FEW_ROWS if model.layout.is_plain and not model.is_censored else _FEW_VARIED_ROWS)
 
 
 def shared_form(model: Model) -> object | None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from thetahat.model.rows import FamilyModel
 
 _SEARCHED = 8
+_TRIED_SUBSETS, _MOST_ROWS_TO_TRY = 200, 400
 
 
 def _sample(model: FamilyModel) -> Sample:
@@ -118,14 +119,30 @@ def _has_trend(model: FamilyModel) -> bool:
     return next(iter(layout.predictors)) in layout.linear and not family.known and family.support.high != 1
 
 
+def _on_line(model: FamilyModel, sample: Sample) -> tuple[Floats, Floats | float]:
+    """The response on the scale where its support is the line, and the first predictor's offset."""
+    support = model.family.support
+    on_line = np.log(sample.y + 0.5) if support.discrete else _tamed(support.link.forward(sample.y))
+    return on_line, model.columns.get(offset_name(next(iter(model.layout.linear))), 0.0)
+
+
+def _through_few_rows(model: FamilyModel, sample: Sample, points: Floats) -> Floats:
+    """The points with the first predictor run exactly through random rows, as a minority's may be."""
+    design, (on_line, offset) = model.designs[0], _on_line(model, sample)
+    if model.count > 1 or not design.size < model.rows <= _MOST_ROWS_TO_TRY or not points.size:
+        return points[:, :0]
+    rows = np.random.default_rng(0).random((_TRIED_SUBSETS, model.rows)).argsort(axis=1)[:, : design.size]
+    points = points[:, np.arange(_TRIED_SUBSETS) % points.shape[1]]
+    exact = np.linalg.pinv(design.matrix[0].T[rows]) @ (on_line - offset)[0, rows, None]
+    points[0, :, : design.size] = exact[:, :, 0]
+    return points
+
+
 def _detrended(
     model: FamilyModel, sample: Sample, given: Mapping[str, float], starts: Callable[[Family, Sample], Floats]
 ) -> Floats:
     """Starts that take the first predictor to be a location on the scale where the support is the line."""
-    support, design = model.family.support, model.designs[0]
-    name = next(iter(model.layout.linear))
-    on_line = np.log(sample.y + 0.5) if support.discrete else _tamed(support.link.forward(sample.y))
-    offset = model.columns.get(offset_name(name), 0.0)
+    support, design, (on_line, offset) = model.family.support, model.designs[0], _on_line(model, sample)
     level = sample.average(on_line)[:, None]
     trend = design.least_squares(on_line - offset - level, model.weights)
     residual = on_line - design.predictor(trend, slice(None)) - offset
@@ -229,7 +246,8 @@ def searched_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
     points = _points(model, np.concatenate(values, axis=1), kept)
     if not coefficients:
         if model.family.further_starts and _has_trend(model):
-            return np.concatenate([points, _detrended(model, sample, {}, further_starts)], axis=1)
+            trending = _detrended(model, sample, {}, further_starts)
+            return np.concatenate([points, trending, _through_few_rows(model, sample, trending)], axis=1)
         return points
     points = np.repeat(points[:, :1], 4 * _SEARCHED, axis=1)
     columns = _columns_of(model, coefficients)

@@ -1,5 +1,8 @@
 """Inverse Gaussian: sqrt(shape / (2 pi x^3)) exp(-shape (x - mean)^2 / (2 mean^2 x))."""
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 
 from thetahat.arrays import Value
@@ -37,7 +40,7 @@ def start(sample: Sample) -> Value:
     return mean, mean**2 / sample.mean(lambda y: (y - mean[:, None]) ** 2 / y)
 
 
-FAMILY = Family(
+FAMILY: Family = Family(
     "inverse_gaussian",
     logpdf,
     positive,
@@ -47,4 +50,6 @@ FAMILY = Family(
     mean=lambda mean, shape: mean,
     sampler=lambda generator, size, mean, shape: generator.wald(mean, shape, size),
     start=start,
+    # The likelihood levels off as a row's mean grows, so a regression can give up on some rows or others.
+    regression=cache(lambda: replace(FAMILY, multimodal=True, regression=None)),
 )
