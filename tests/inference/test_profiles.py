@@ -45,7 +45,8 @@ def test_ratio_of_coefficients_is_fiellers_interval(slope):
     y = 1 + slope * x + noise - np.polyval(np.polyfit(x, noise, 1), x)
     fit = th.fit("normal", {"x": x, "y": y}, "y ~ x", fixed={"sd": 1})
     roots = sorted(np.roots([slope**2 - CUT / (x @ x), 2 * slope, 1 - CUT / 20]).real)
-    expected = roots if slope > 1 else [-math.inf, roots[0]]
+    # With a slope that may be 0 the set is two half-lines, and an interval must hold both.
+    expected = roots if slope > 1 else [-math.inf, math.inf]
     assert profile(fit.derive(lambda p: -p["Intercept"] / p["x"])) == pytest.approx(expected, rel=1e-7)
 
 

@@ -121,3 +121,16 @@ def test_firth_under_complete_separation_has_the_penalised_profile():
     low = fit["x"].interval().low
     held = -optimize.minimize_scalar(lambda intercept: -penalised(intercept, low)).fun
     assert 2 * (penalised(*fit.params.values()) - held) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize("power", [np.power, np.vectorize(pow)], ids=["traced", "opaque"])
+def test_leverages_of_a_curve_are_those_of_its_tangent_plane(read, power):
+    cars = read("cars.csv")
+    curve = {"mean": lambda speed, a, b: a * power(speed, b)}
+    fit = th.fit("normal", cars, "dist ~ 1", vary=curve, start={"a": 1, "b": 1}, cov="HC3")
+    (a, b, sd), x = fit.params.values(), cars.speed.to_numpy(float)
+    slopes = np.column_stack([x**b, a * x**b * np.log(x)])
+    leverages = np.diag(slopes @ np.linalg.pinv(slopes))
+    scores = slopes.T * ((cars.dist.to_numpy() - a * x**b) / sd**2 / (1 - leverages))
+    bread = np.linalg.inv(fit.information()[:2, :2])
+    assert fit.cov[:2, :2] == pytest.approx(bread @ scores @ scores.T @ bread, rel=1e-3)

@@ -21,7 +21,7 @@ from thetahat.model.protocol import has_rows
 
 INTERVAL_METHODS = ("auto", "wald", "profile", "calibrated", "sandwich", "bootstrap")
 TEST_METHODS = ("auto", "lr", "wald", "score", "simulated", "sandwich")
-_OFTEN_AT_LIMIT = 0.02
+_OFTEN_IRREGULAR = 0.02
 
 
 def _walds(assessment: Assessment, quantities: Sequence[Quantity], level: float) -> list[Interval]:
@@ -66,7 +66,8 @@ def calibration(assessment: Assessment, quantities: Sequence[Quantity], level: f
     for quantity in quantities:
         cutoffs = found.get(quantity)
         if cutoffs is None or (
-            cutoffs.at_limit > _OFTEN_AT_LIMIT * cutoffs.replicates and affords_ends(assessment, quantity)
+            cutoffs.at_limit + cutoffs.failed > _OFTEN_IRREGULAR * cutoffs.replicates
+            and affords_ends(assessment, quantity)
         ):
             found[quantity] = cutoffs_at_ends(peak, quantity, level, streams)
     return [found[quantity] for quantity in quantities]

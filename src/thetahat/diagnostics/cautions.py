@@ -76,6 +76,7 @@ def _low_information(assessment: Assessment) -> Iterator[Finding]:
     count, unit, size = assessment.evidence.count, assessment.evidence.unit, assessment.size
     if size and (count < 10 or (count < 10 * size and count < assessment.model.n)):
         name = _least_determined(assessment)
+        unit = unit.removesuffix("s" * (count == 1))
         among = f" among {assessment.model.n:,g} rows" * (count < assessment.model.n)
         text = (
             f"The fit rests on {count:g} {unit}{among}, for {size} parameter{'s' * (size > 1)}. That is too "

@@ -71,13 +71,26 @@ def inflation(fitted: Fitted, covariance: Covariance, quantity: Quantity) -> flo
     return float(ratio) if math.isfinite(ratio) else 1.0
 
 
+def _wraps_round(peak: Fitted, quantity: Quantity, ends: Floats, points: Floats) -> bool:
+    """Whether just past the open end it comes back from the other side, as a ratio does (Fieller, 1954)."""
+    side = int(np.isinf(ends).argmax())
+    both = points[side] + np.array([[0], [1e-3]]) * (points[side] - peak.point)
+    owners = np.zeros(2, np.int64)
+    before, after = peak.model.objective.values(both, owners)
+    beyond = np.sign(ends[side]) * (ends[1 - side] - quantity.linked(peak.model, both, owners)[1]) > 0
+    return bool(beyond and after > before - 0.1)
+
+
 def profile_limits(peak: Fitted, quantities: Sequence[Quantity], offsets: Floats) -> list[list[float]]:
     """Each quantity's values, on its own scale, at its row of offsets. It may raise `HigherMaximum`."""
     which = np.repeat(np.arange(len(quantities)), offsets.shape[1])
     ends = profile_ends(peak, quantities, which, 0 * which, offsets.ravel())
     if ends.higher and peak.is_highest:
         peak.insist_on_highest(np.array(ends.higher[:: 1 + len(ends.higher) // 8]))
-    rows = ends.values.reshape(offsets.shape)
+    rows, points = ends.values.reshape(offsets.shape), ends.points.reshape(*offsets.shape, len(peak.point))
+    for quantity, row, reached in zip(quantities, rows, points, strict=True):
+        if quantity.row is None and np.isinf(row).sum() == 1 and _wraps_round(peak, quantity, row, reached):
+            row[:] = -np.inf, np.inf
     return [item.domain.link.inverse(row).tolist() for item, row in zip(quantities, rows, strict=True)]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from thetahat.arrays import Floats, Ints
 from thetahat.inference.curvature import invert
 from thetahat.inference.fitted import Fitted
+from thetahat.model.expectation import row_weights
 from thetahat.model.measures import leading_predictors
 from thetahat.model.protocol import RowDerivatives, SummedModel, has_rows
 from thetahat.model.rows import FamilyModel
@@ -29,9 +30,9 @@ def has_fractional_weights(model: SummedModel) -> bool:
     return model.has_fractional_weights
 
 
-def _curvatures(part: FamilyModel, rows: RowDerivatives) -> tuple[RowDerivatives, Floats]:
+def _curvatures(part: FamilyModel, point: Floats, rows: RowDerivatives) -> tuple[RowDerivatives, Floats]:
     """The leading predictors, and one observation's weight in iterated least squares."""
-    leading = rows.only(leading_predictors(part))
+    leading = row_weights(part, point, rows).only(leading_predictors(part))
     curvatures = -leading.second if len(leading.first) > 1 else np.maximum(-leading.second, 0)
     if not curvatures.any():  # on a kink all rows count alike
         curvatures = curvatures + np.eye(len(curvatures))[:, :, None]
@@ -47,7 +48,7 @@ def score_products(
     groups = 0 if clusters is None else int(clusters.max()) + 1
 
     def bends(part: FamilyModel) -> Floats:
-        leading, curvatures = _curvatures(part, at_hand or part.row_derivatives(point))
+        leading, curvatures = _curvatures(part, point, at_hand or part.row_derivatives(point))
         return leading.total(curvatures if part.weights is None else curvatures * part.weights[0])
 
     def products(part: FamilyModel) -> Floats:
@@ -57,7 +58,7 @@ def score_products(
         )
         first = rows.first
         if inverse is not None:
-            leading, curvatures = _curvatures(part, rows)
+            leading, curvatures = _curvatures(part, point, rows)
             leverages = (leading.predictor_covariances(inverse) * curvatures).sum(axis=(0, 1))
             rest = 1 - np.clip(leverages * weights if fractional else leverages, 0, 1)
             # A row that is fitted exactly has no residual to inflate.

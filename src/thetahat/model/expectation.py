@@ -84,6 +84,19 @@ def row_derivatives(model: FamilyModel, point: Floats) -> RowDerivatives:
     return _as_rows(model, _row_jets(model, point[None], FIRST)[0])
 
 
+def row_weights(model: FamilyModel, point: Floats, rows: RowDerivatives) -> RowDerivatives:
+    """The rows' derivatives, with minus their weights in iterated least squares as the second ones."""
+    if not model.layout.nonlinear:
+        return rows
+    if model.likelihood.numerical:
+        return replace(
+            rows, second=-expected_rows(model, point, lambda first, second: first[:, None] * first)
+        )
+    return _as_rows(
+        model, model.evaluator.run(model.likelihood.for_straight_row_jets, point[None], FIRST)[1][0]
+    )
+
+
 def node_pieces(model: FamilyModel, point: Floats) -> Iterator[tuple[Ints, Floats, FamilyModel]]:
     """Pieces of a model whose rows are quadrature nodes: each node's row, its probability, the model."""
     shared = model.layout.is_plain and set(model.columns) <= {"y", WEIGHT.data}

@@ -199,8 +199,8 @@ class Likelihood:
         return self.jet_program(self.jet)
 
     @cached_property
-    def for_gauss_newton(self) -> Program:
-        """Jets that leave out the bending of nonlinear predictors. Far from the top it misleads."""
+    def _straight_jet(self) -> list[Node]:
+        """The jet without the bending of nonlinear predictors, which misleads in one row or far from the top."""
         flattened = {}
         for graph in self.form.nonlinear:
             slopes = [
@@ -210,7 +210,15 @@ class Likelihood:
             ]
             moves = [primitive("hold", slope) * primitive("change", scalar) for slope, scalar in slopes]
             flattened[graph] = sum(moves, primitive("hold", graph))
-        return self.jet_program(jet(substitute([self.term], flattened)[0], self.variables))
+        return jet(substitute([self.term], flattened)[0], self.variables)
+
+    @cached_property
+    def for_gauss_newton(self) -> Program:
+        return self.jet_program(self._straight_jet)
+
+    @cached_property
+    def for_straight_row_jets(self) -> Program:
+        return self.program(rows=self._straight_jet)
 
     @cached_property
     def for_values(self) -> Program:
