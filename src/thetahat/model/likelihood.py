@@ -200,7 +200,7 @@ class Likelihood:
 
     @cached_property
     def _straight_jet(self) -> list[Node]:
-        """The jet without the bending of nonlinear predictors, which misleads in one row or far from the top."""
+        """The jet without nonlinear predictors' bending, which misleads in one row or far from the top."""
         flattened = {}
         for graph in self.form.nonlinear:
             slopes = [

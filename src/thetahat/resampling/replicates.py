@@ -7,6 +7,8 @@ from thetahat.model.maximum import climb, find_maximum
 from thetahat.model.protocol import RowModel
 from thetahat.solver import Solution
 
+_SCOUTS = 16
+
 
 def _tallies(generator: np.random.Generator, count: int, draws: int, units: int) -> Floats:
     """(count, units): how often each unit comes up in `draws` draws with replacement."""
@@ -42,9 +44,17 @@ def refit(model: RowModel, near: Floats) -> Solution:
         return find_maximum(model, {})
     solution = climb(objective, near, owners, model.reach)
     spurious, ordered = model.spurious(solution.points, owners), model.canonical(solution.points, owners)
-    doubtful = ~solution.settled if spurious is None else spurious | ~solution.settled
+    doubtful = np.zeros(model.count, bool) if spurious is None else spurious.copy()
     if ordered is not None:
         doubtful |= (ordered != solution.points).any(axis=1)
-    if len(again := owners[doubtful]):
-        solution.put(again, find_maximum(model.select(again), {}, near[again]))
+
+    def search(index: Ints) -> None:
+        if len(index):
+            solution.put(index, find_maximum(model.select(index), {}, near[index]))
+
+    # A full search is costly where there is no maximum, so a few show whether it rescues any.
+    stuck = owners[~solution.settled & ~doubtful]
+    search(stuck[:_SCOUTS])
+    doubtful[stuck[_SCOUTS:]] = solution.settled[stuck[:_SCOUTS]].any()
+    search(owners[doubtful])
     return solution
