@@ -67,7 +67,7 @@ def assert_same(summed, local):
     assert list(summed.params) == list(local.params)
     assert summed.params == pytest.approx(local.params, rel=1e-8, abs=1e-10)
     # The solver stops once the Hessian is within 3e-8 of that at the maximum, and each fit has its own path.
-    assert summed.se == pytest.approx(local.se, rel=1e-7)
+    assert summed.se == pytest.approx(local.se, rel=1e-8)
     assert (summed.loglik, summed.n) == pytest.approx((local.loglik, local.n), rel=1e-12)
 
 
@@ -124,7 +124,7 @@ def test_models_equal_their_local_fits(table, family, formula, options):
 def test_a_kinked_likelihood_reaches_the_same_corner(table):
     summed, local = both("laplace", table.iloc[:301], "y ~ 1", parts=2)
     assert summed.params["loc"] == pytest.approx(table.y[:301].median(), rel=1e-8)
-    assert summed.se == pytest.approx(local.se, rel=1e-7)
+    assert summed.se == pytest.approx(local.se, rel=1e-8)
 
 
 @pytest.mark.filterwarnings("ignore:.unbounded")
@@ -192,7 +192,7 @@ def test_what_needs_no_rows_works(table):
     summed, local = both("gamma", table, "life ~ x + g", parts=2)
     at = {"x": 1.0, "g": "south"}
     assert summed.predict(table.head()) == pytest.approx(local.predict(table.head()), rel=1e-8)
-    assert summed.mean(at=at).se == pytest.approx(local.mean(at=at).se, rel=1e-7)
+    assert summed.mean(at=at).se == pytest.approx(local.mean(at=at).se, rel=1e-8)
     for method in ("lr", "score"):
         assert summed.test({"x": 0.3}, method).statistic == pytest.approx(
             local.test({"x": 0.3}, method).statistic

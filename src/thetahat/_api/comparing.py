@@ -60,7 +60,14 @@ def compare(*fits: Fit) -> Any:
                 "with missing values before fitting."
             )
     if 0 < len(with_rows) < len(fits):
-        raise ModelError("A th.maximize fit does not show its data, so it cannot be compared with a th.fit.")
+        raise ModelError(
+            "A fit by th.maximize or to a Dask frame does not show its rows, so it cannot be compared with "
+            "one that does."
+        )
+    if len(sizes := {model.n for model in models if model.n > 0}) > 1 and not with_rows:
+        raise DataError(
+            f"Likelihoods can be compared only on the same data, but these have {sorted(sizes)} rows."
+        )
     tests = []
     by_size = sorted(range(len(fits)), key=lambda index: -len(fits[index]._fitted.point))
     for large in fits:

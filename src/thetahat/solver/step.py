@@ -106,8 +106,8 @@ def _newton_verdict(state: Floats, memo: Floats, matrices: Floats, vectors: Floa
     memo[BENDING] = bending
     if not (memo[WAS_NEWTON] and bending < 1e-2):
         return False
-    # The last step bent the curvature by `bending`, so the next will by less than 3e-8.
-    settled = decrement < CLOSE and bending * bending * decrement <= 1e-15 * previous
+    # The last step bent the curvature by `bending`, so the next will by less than 5e-9.
+    settled = decrement < CLOSE and bending * bending * decrement <= 2e-17 * previous
     return bool(settled or not moves or 0.25 * previous < decrement < NOISE_FLOOR)
 
 
