@@ -18,7 +18,24 @@ NIST = ROOT.parent / "shared" / "reference" / "nist.json"
 def test_random_problems_have_no_faults():
     stress = runpy.run_path(str(ROOT / "benchmarks" / "stress.py"))
     # The later seeds have a spike that outruns floats, a hidden corner, or a maximum that first starts miss.
-    seeds = [*range(30), 125, 139, 262, 486, 649, 1884, 3912, 8239, 23830, 25193, 26154, 26725, 36028, 38862]
+    seeds = [
+        *range(30),
+        125,
+        139,
+        262,
+        486,
+        649,
+        1884,
+        3912,
+        8239,
+        23830,
+        25193,
+        26154,
+        26725,
+        36028,
+        38862,
+        42028,
+    ]
     tally = stress["run"](seeds)
     assert tally.total() == len(seeds) and not tally.keys() & set(stress["FAULTS"])
 

@@ -106,6 +106,11 @@ class Likelihood:
         except NoDerivative as error:
             self.jet, self.numerical = [], str(error)
 
+    @cached_property
+    def is_slow(self) -> bool:
+        """Whether a row takes quadrature or differences."""
+        return bool(self.numerical) or any(node.op == "call" for node in ordered([self.term]))
+
     def _below_data(self) -> list[tuple[Node, Node]]:
         pairs = zip(self.form.scalars, self.form.estimates, strict=True)
         return [(scalar, estimate) for scalar, estimate in pairs if LEAST.data in estimate.symbols]

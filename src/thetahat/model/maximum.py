@@ -6,14 +6,14 @@ import numpy as np
 
 from thetahat.arrays import Floats, Ints
 from thetahat.model.climbing import climb, units
-from thetahat.model.measures import hides_peaks
+from thetahat.model.measures import hides_peaks, pass_cost
 from thetahat.model.protocol import Model
 from thetahat.solver import Solution, Status
 
 __all__ = ["climb", "find_maximum", "units"]
 
 _CLOSE_RIVAL = 12.0  # in log-likelihood
-_SCATTERED = 40
+_SCATTERED, _COSTLY_PASS = 40, 3000
 _MAX_CONTESTED_CELLS = 10_000  # rows times problems
 
 
@@ -46,8 +46,9 @@ def _wide_starts(model: Model, problems: Ints, given: Mapping[str, float]) -> Fl
     first, generator = model.starts(given)[problems], np.random.default_rng(1)
     count, candidates, size = first.shape
     lengths = units(model.objective, first.reshape(-1, size), np.repeat(problems, candidates), model.reach)
-    turns = np.arange(_SCATTERED) % candidates
-    moves = lengths.reshape(count, candidates, size)[:, turns] * generator.standard_normal((_SCATTERED, size))
+    scattered = _SCATTERED if pass_cost(model) < _COSTLY_PASS else _SCATTERED // 4
+    turns = np.arange(scattered) % candidates
+    moves = lengths.reshape(count, candidates, size)[:, turns] * generator.standard_normal((scattered, size))
     return np.concatenate([model.more_starts(problems, given), first[:, turns] + moves], axis=1)
 
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from thetahat.arrays import Floats
-from thetahat.calculus import ordered
 from thetahat.model.likelihood import UPPER, WEIGHT
 from thetahat.model.protocol import Model, RowModel, has_sums
 from thetahat.model.rows import FamilyModel
 
 _SLOW_ROW = 300  # the cost of a row that needs quadrature or differences, against a compiled one's
-_FEW_ROWS, _FEW_VARIED_ROWS, _FEW_PROBLEMS = 16, 100, 32
+_FEW_ROWS, _FEW_VARIED_ROWS, _FEW_MIXED_ROWS, _FEW_PROBLEMS = 16, 100, 1000, 32
 _FUNCTION_CALL, _REMOTE_PASS = 5000, 1_000_000
 
 
@@ -62,8 +61,7 @@ def pass_cost(model: Model, simulated: bool = False) -> float:
     algebra = 30 + size**3 / 30
     if not isinstance(model, FamilyModel):
         return algebra + _FUNCTION_CALL * size**2 + (_REMOTE_PASS + model.n if model.n > 0 else 0)
-    calls = any(node.op == "call" for node in ordered([model.likelihood.term]))
-    row = (_SLOW_ROW if calls or model.objective.numerical else 1) + bool(model.designs) * size**2 / 40
+    row = (_SLOW_ROW if model.likelihood.is_slow else 1) + bool(model.designs) * size**2 / 40
     return algebra + row * (model.n if simulated else model.rows)
 
 
@@ -71,6 +69,8 @@ def hides_peaks(model: Model) -> bool:
     """Whether it has so few rows that there may be peaks where no start looks, and can afford to search."""
     if not isinstance(model, FamilyModel) or not model.family.multimodal or model.count > _FEW_PROBLEMS:
         return False
+    if model.family.spurious:  # a small component can settle on any chance cluster
+        return model.n * model.count <= _FEW_MIXED_ROWS
     return model.n <= (_FEW_ROWS if model.layout.is_plain and not model.is_censored else _FEW_VARIED_ROWS)
 
 

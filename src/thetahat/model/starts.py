@@ -129,7 +129,8 @@ def _on_line(model: FamilyModel, sample: Sample) -> tuple[Floats, Floats | float
 def _through_few_rows(model: FamilyModel, sample: Sample, points: Floats) -> Floats:
     """The points with the first predictor run exactly through random rows, as a minority's may be."""
     design, (on_line, offset) = model.designs[0], _on_line(model, sample)
-    if model.count > 1 or not design.size < model.rows <= _MOST_ROWS_TO_TRY or not points.size:
+    affordable = model.count == 1 and model.rows <= _MOST_ROWS_TO_TRY and not model.likelihood.is_slow
+    if not (affordable and design.size < model.rows and points.size):
         return points[:, :0]
     rows = np.random.default_rng(0).random((_TRIED_SUBSETS, model.rows)).argsort(axis=1)[:, : design.size]
     points = points[:, np.arange(_TRIED_SUBSETS) % points.shape[1]]
