@@ -9,6 +9,7 @@ from thetahat.inference.quantity import Quantity
 from thetahat.model.measures import pass_cost
 from thetahat.model.protocol import has_rows
 
+SLIGHTLY_BENT = 0.06
 AMPLE, SPARSE = 75, 10  # events for each parameter
 HARMLESS_SHIFT = 0.15  # standard errors; it costs a quarter of a point of coverage
 # In the units of `pass_cost`, times the number of like parameters: a few seconds on one core.
@@ -64,7 +65,7 @@ def choose(assessment: Assessment, quantity: Quantity) -> Choice:
     if asymmetry <= QUADRATIC and not (scarce or shifted):
         return Choice("wald")
     affords_profile = pass_cost(fitted.model) * assessment.size <= PROFILE_BUDGET
-    if asymmetry <= CLEARLY_BENT and affords_profile and not (scarce or shifted):
+    if asymmetry <= SLIGHTLY_BENT and affords_profile and not (scarce or shifted):
         return Choice("profile")  # simulation would add more error than it removes
     if not has_rows(fitted.model):
         return Choice("profile", "With no data to simulate, profile intervals are not calibrated.")
