@@ -103,7 +103,8 @@ def one_fit(name, n):
         import scipy.stats
 
         law = getattr(scipy.stats, scipy_name)
-        return law.logpdf(x, *law.fit(x, **({} if name == "student_t" else {"floc": 0}))).sum()
+        estimates = law.fit(x, **({} if name == "student_t" else {"floc": 0}))
+        return lambda: law.logpdf(x, *estimates).sum()  # this check does not count against the peer
 
     peers = {"iminuit": lambda: -minuit(name, x).fval, "scipy.stats": scipy_fit}
     return Job(lambda: with_errors(th.fit(family, x)), peers, 1 if n < 1000 else 10)

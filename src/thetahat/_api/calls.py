@@ -64,9 +64,11 @@ def written_call(function: Any, arguments: Mapping[str, Any]) -> str:
         for name in function.__code__.co_varnames[: function.__code__.co_argcount]
         if arguments[name] is not None
     ]
-    parts = leading + _keywords(
-        {name: arguments[name] for name, default in defaults.items() if arguments[name] is not default}
-    )
+    parts = leading + [
+        f"{name}={_code(arguments[name], name)}"
+        for name, usual in defaults.items()
+        if arguments[name] is not usual
+    ]
     inside = ", ".join(parts)
     if len(inside) > 70:
         inside = "".join(f"\n    {part}," for part in parts) + "\n"

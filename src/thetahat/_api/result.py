@@ -206,7 +206,7 @@ class Fit:
 
     def intervals(self, level: float = 0.95, method: str = "auto") -> dict[str, Interval]:
         """Every parameter's interval, by name. The methods are those of `Estimate.interval`."""
-        parameters = self._ask(lambda assessment: assessment.parameters)
+        parameters = self._assessment.parameters
         return dict(zip(self.params, self._intervals(parameters, level, method), strict=True))
 
     def test(self, values: Mapping[Any, float], method: str = "auto") -> Test:

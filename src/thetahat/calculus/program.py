@@ -1,5 +1,6 @@
 """Graphs made ready to run over a batch of problems, on whichever evaluator pays."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from time import perf_counter
@@ -221,16 +222,23 @@ def _costly_data_nodes(outputs: list[Node], columns: Sequence[Node], constants: 
 
 
 @lru_cache(maxsize=512)
-def _elementwise(inputs: tuple[Node, ...], outputs: tuple[Node, ...]) -> Program:
-    return Program([], [], inputs, rows=outputs)
+def _elementwise(
+    constants: tuple[Node, ...], columns: tuple[Node, ...], outputs: tuple[Node, ...]
+) -> Program:
+    return Program([], constants, columns, rows=outputs)
 
 
 def evaluate(outputs: Sequence[Node], inputs: Sequence[Node], values: Sequence[Value]) -> list[Floats]:
     """The outputs, element by element, at values of the input symbols that broadcast together."""
-    arrays = np.broadcast_arrays(*[np.asarray(value, dtype=np.float64) for value in values])
-    columns = [np.ascontiguousarray(array).reshape(1, -1) for array in arrays]
-    shape = arrays[0].shape
-    if not arrays[0].size:
+    arrays = dict(zip(inputs, [np.asarray(value, dtype=np.float64) for value in values], strict=True))
+    shape = np.broadcast_shapes(*[array.shape for array in arrays.values()])
+    if not (size := math.prod(shape)):
         return [np.empty(shape) for _ in outputs]
-    rows = _elementwise(tuple(inputs), tuple(outputs)).run(NO_CONSTANTS, FIRST, NO_CONSTANTS, columns)[1]
+    # In a long job, single numbers are not spread over the rows.
+    single = {node: arrays.pop(node).item() for node in inputs if size > _BLOCK and arrays[node].size == 1}
+    columns = [
+        np.ascontiguousarray(np.broadcast_to(array, shape)).reshape(1, -1) for array in arrays.values()
+    ]
+    program = _elementwise(tuple(single), tuple(arrays), tuple(outputs))
+    rows = program.run(NO_CONSTANTS, FIRST, np.array([[*single.values()]]), columns)[1]
     return [row.reshape(shape) for row in rows[0]]

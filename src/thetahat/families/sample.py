@@ -37,7 +37,9 @@ class Sample:
     def mean_and_sd(self, transform: Callable[[Value], Value] = lambda y: y) -> tuple[Floats, Floats]:
         values = transform(self.thinned.y)
         mean = self.thinned.average(values)
-        return mean, np.sqrt(self.thinned.average((values - mean[:, None]) ** 2))
+        squares = values - mean[:, None]
+        squares *= squares
+        return mean, np.sqrt(self.thinned.average(squares))
 
     @cached_property
     def _present(self) -> Floats:

@@ -20,7 +20,7 @@ class Delta:
 
     def variances(self, working_cov: Floats) -> tuple[Floats, Floats]:
         """The first-order variance, and what the second order adds."""
-        first = np.vecdot(self.slopes, (working_cov @ self.slopes[:, :, None])[:, :, 0])
+        first = np.einsum("...i,...ij,...j->...", self.slopes, working_cov, self.slopes)
         if self.bends is None:
             return first, np.zeros_like(first)
         bent = self.bends @ working_cov

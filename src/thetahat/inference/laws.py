@@ -1,6 +1,7 @@
 """The reference distributions of intervals and tests."""
 
 import math
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -15,6 +16,7 @@ def checked_level(level: float) -> float:
     return float(level)
 
 
+@lru_cache(maxsize=256)
 def two_sided_quantile(level: float, df: float = math.inf) -> float:
     """Of the normal law, or Student's t."""
     if df == math.inf:

@@ -139,6 +139,7 @@ def parameter_quantities(model: Model) -> list[Quantity]:
     return _by_form[form]
 
 
+@np.errstate(all="ignore")
 def _parameter_quantities(model: Model) -> list[Quantity]:
     probes = np.zeros((2, model.reach.size))
     probes[1] = 0.5

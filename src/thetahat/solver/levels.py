@@ -27,7 +27,7 @@ def level_extremes(
     count, size = len(owners), tops.points.shape[1]
     trials, table = tops.points[owners], np.array([np.arange(count), owners])
     states, memos = np.empty((count, 3, size)), np.zeros((count, step.NUMBERS))
-    states[:, step.TOP] = states[:, step.END] = trials
+    states[:] = trials[:, None]
     memos[:, step.OFFSET] = offsets
     memos[:, step.TARGET], states[:, step.SLOPE], bends = targets(trials, owners, slice(None))
     work = np.empty((2, size, size)), np.ones((step.SCRATCH_VECTORS, size))

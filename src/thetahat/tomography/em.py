@@ -127,7 +127,7 @@ class Problem:
                 expected, seen = subset.expected(image), counts[subset.views]
                 if trace is not None and started and len(self.subsets) == 1:
                     trace.append(partial_loglik(seen, expected))
-                ratio = np.divide(seen, expected, out=np.zeros_like(expected), where=expected > least)
+                ratio = _ratio(seen, expected, least)
                 if subset.normalisation is not None:
                     ratio *= subset.normalisation
                 subset.part.adjoint(ratio, back)
@@ -149,13 +149,20 @@ class Problem:
                 old[...] = _penalised_maximum(old, gain, seen, *shares)
             else:
                 # A voxel that this subset does not see keeps its value.
-                gain /= np.maximum(seen, self._blind)
+                gain *= 1 / np.maximum(seen, self._blind)
                 if seen.min() <= self._blind:
                     np.copyto(gain, 1, where=seen <= self._blind)
                 old *= gain
             np.maximum(old, floor[rows], out=old)
 
         in_blocks(block, image)
+
+
+def _ratio(seen: Array, expected: Array, least: float) -> Array:
+    """Counts over expectations, or 0 where next to nothing is expected. It overwrites the expectations."""
+    if not expected.min() > least:
+        expected[~(expected > least)] = np.inf
+    return np.divide(seen, expected, out=expected)  # type: ignore[no-any-return]
 
 
 def _penalised_maximum(

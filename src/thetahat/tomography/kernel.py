@@ -70,6 +70,19 @@ def _ahead(typing: Any, pointer: Any, count: Any) -> Any:
     return pointer(pointer, types.int64), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
 
 
+@intrinsic
+def _in_wide_vectors(typing: Any) -> Any:
+    """Let the calling function use AVX-512 where there is one. Its loops are bound by their stores."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        set.update(
+            builder.function.attributes, ['"prefer-vector-width"="512"', '"min-legal-vector-width"="512"']
+        )
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
 @inlined
 def _clear(values: Pointer, count: int) -> None:
     for i in range(count):
@@ -148,6 +161,7 @@ def _exchange(
     lower: Any, upper: Any, count: int,
 ) -> None:  # fmt: skip
     """Add a run of voxels to two phases of the fine grid, or the reverse."""
+    _in_wide_vectors()
     if settings.back and settings.attenuated:
         for i in range(count):
             voxels[i] += (lower * low[i] + upper * high[i]) * passing[i]
@@ -211,6 +225,7 @@ def _beyond(edge: float, wide: float, narrow: float) -> Any:
 @inlined
 def _warp(frame: Frame, settings: Settings, fine: Pointer, plane: Pointer, first: int, count: int) -> None:
     """Between one tile of the fine grid and the detector plane."""
+    _in_wide_vectors()
     slices, wide, narrow = frame.slices, abs(frame.bin_step), abs(frame.bin_step * frame.shear)
     for phase in range(settings.phases + 1):
         origin = first + phase / settings.phases - frame.margin - (frame.length - 1) / 2

@@ -24,7 +24,7 @@ _BLURRED_TILE = 16  # a wider tile would cross many levels of blur
 _THIN = 16  # with fewer slices a voxel is too short a run, so columns are read from a transposed copy
 _WORK_PER_THREAD = 500_000  # voxels times views
 _SCRATCH_BYTES = 2**29  # fewer threads are used if their private images would take more
-_BLOCK = 2**16
+_BLOCK = 2**17
 _NOTHING = np.zeros(1, np.float32)
 
 
