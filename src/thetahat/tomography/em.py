@@ -162,7 +162,7 @@ def _ratio(seen: Array, expected: Array, least: float) -> Array:
     """Counts over expectations, or 0 where next to nothing is expected. It overwrites the expectations."""
     if not expected.min() > least:
         expected[~(expected > least)] = np.inf
-    return np.divide(seen, expected, out=expected)  # type: ignore[no-any-return]
+    return np.divide(seen, expected, out=expected)
 
 
 def _penalised_maximum(
