@@ -175,3 +175,17 @@ def test_roots_under_an_expansion_match_those_of_the_exact_quantile(family, draw
 def test_with_every_parameter_fixed_an_interval_is_a_point():
     fit = th.fit("exponential", Y, fixed={"rate": 0.5})
     assert [*fit.sf(3).interval()] == pytest.approx([math.exp(-1.5)] * 2)
+
+
+def test_inference_about_an_angle_does_not_depend_on_where_the_circle_is_cut():
+    y = np.random.default_rng(0).vonmises(0, 3, 15)
+    y -= th.fit("von_mises", y).params["loc"]
+
+    def answers(turn):
+        fit = th.fit("von_mises", np.angle(np.exp(1j * (y + turn))))
+        test = fit.test({"loc": np.angle(np.exp(1j * (turn + 0.2)))}, "wald")
+        study = th.simulate(th.families.von_mises(loc=turn, kappa=3), 15, 100)
+        spreads = fit.bootstrap(100).se["loc"], study.estimates["loc"].std()
+        return [*np.subtract([*fit["loc"].interval()], turn), test.pvalue, *spreads]
+
+    assert answers(3.1) == pytest.approx(answers(0.0), rel=1e-5)

@@ -57,6 +57,8 @@ class Family:
     nodes: Callable[..., Nodes] | None = None
     # (parameters (batch, p)) -> the same distributions with their parameters in the conventional order
     canonical: Callable[[Floats], Floats] | None = None
+    # The parameters that are angles, which mean the same after a whole turn.
+    angles: tuple[str, ...] = ()
     # (parameters (batch, p), sample) -> which of these local maxima are artefacts
     spurious: Callable[[Floats, Sample], Flags] | None = None
     # Parameters that must stay below every observation.

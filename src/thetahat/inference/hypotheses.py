@@ -20,6 +20,7 @@ from thetahat.inference.marching import profile_at
 from thetahat.inference.quantity import Quantity
 from thetahat.inference.root_law import far_tail
 from thetahat.inference.sandwich import Covariance, score_products
+from thetahat.model.measures import angles, turned_toward
 from thetahat.model.protocol import has_sums
 from thetahat.resampling.chunks import Streams
 
@@ -72,6 +73,9 @@ class Hypothesis:
             if is_aliased(fitted, quantity):
                 raise ModelError(f"The design does not determine {quantity.name}, so it cannot be tested.")
         targets = np.array([quantity.domain.link.forward(np.float64(value)) for quantity, value in pairs])
+        for index, quantity in enumerate(quantities):
+            if quantity.row is not None and (j := angles(fitted.model).get(quantity.name)) is not None:
+                targets[index] = turned_toward(targets[index], fitted.point[j])
         self.on_boundary = int(np.isinf(targets).sum())
         self._deltas = [delta(fitted, quantity) for quantity in quantities]
         starts = [item.jets(fitted.model, fitted.solution.starts, FIRST)[0][0] for item in quantities]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from thetahat.arrays import Floats
+from thetahat.arrays import Floats, Value
 from thetahat.model.likelihood import UPPER, WEIGHT
 from thetahat.model.protocol import Model, RowModel, has_sums
 from thetahat.model.rows import FamilyModel
@@ -72,6 +72,19 @@ def hides_peaks(model: Model) -> bool:
     if model.family.spurious:  # a small component can settle on any chance cluster
         return model.n * model.count <= _FEW_MIXED_ROWS
     return model.n <= (_FEW_ROWS if model.layout.is_plain and not model.is_censored else _FEW_VARIED_ROWS)
+
+
+def angles(model: Model) -> dict[str, int]:
+    """The parameters that are angles, with their coordinates."""
+    if not isinstance(model, FamilyModel) or not model.family.angles:
+        return {}
+    scalars = enumerate(model.layout.scalars, model.evaluator.first_scalar)
+    return {name: j for j, name in scalars if name in model.family.angles}
+
+
+def turned_toward(angle: Value, other: Value) -> Value:
+    """The same angle, within half a turn of the other."""
+    return angle - math.tau * np.round((angle - other) / math.tau)
 
 
 def shared_form(model: Model) -> object | None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from thetahat.arrays import Floats, Ints
 from thetahat.model.maximum import climb, find_maximum
+from thetahat.model.measures import angles, turned_toward
 from thetahat.model.protocol import RowModel
 from thetahat.solver import Solution
 
@@ -38,7 +39,14 @@ def moved_to(model: RowModel, parameters: Floats) -> Floats:
 
 
 def refit(model: RowModel, near: Floats) -> Solution:
-    """Each problem's maximum, given points that are likely to be close."""
+    """Each problem's maximum, given points that are likely to be close. Angles stay on their side."""
+    solution = _maxima(model, near)
+    for j in angles(model).values():
+        solution.points[:, j] = turned_toward(solution.points[:, j], near[:, j])
+    return solution
+
+
+def _maxima(model: RowModel, near: Floats) -> Solution:
     objective, owners = model.objective, np.arange(model.count)
     if objective.has_edges or objective.has_kinks:  # the family's own start is usually the corner itself
         return find_maximum(model, {})

@@ -18,6 +18,7 @@ from thetahat.inference.laws import two_sided_quantile
 from thetahat.inference.profile import profile_ends
 from thetahat.inference.quantity import Quantity
 from thetahat.model.maximum import find_maximum
+from thetahat.model.measures import angles, turned_toward
 from thetahat.model.rows import FamilyModel
 from thetahat.native.threads import slices
 from thetahat.resampling.chunks import Streams, chunk_sizes
@@ -106,7 +107,10 @@ def _run_piece(plan: Plan, streams: Streams, piece: _Piece) -> tuple[Floats, Flo
     if len(numbers) < piece.size:
         model = model.select(piece.part)
     # From the family's own starts, as a user would: a start at the truth would flatter the estimator.
-    fitted = Fitted.at(model, find_maximum(model, model.origin.start))
+    solution = find_maximum(model, model.origin.start)
+    for name, j in angles(model).items():
+        solution.points[:, j] = turned_toward(solution.points[:, j], plan.population.values.get(name, 0))
+    fitted = Fitted.at(model, solution)
     estimates = np.array([rule(model, fitted, plan.quantities).T for rule in plan.rules.values()])
     ends = [
         _ends(model, fitted, plan, method, streams.for_purpose(piece.chunk), numbers)

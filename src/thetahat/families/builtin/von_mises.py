@@ -74,5 +74,6 @@ FAMILY = Family(
     start=start,
     nodes=nodes,
     canonical=canonical,
+    angles=("loc",),
     multimodal=True,
 )
