@@ -189,3 +189,10 @@ def test_inference_about_an_angle_does_not_depend_on_where_the_circle_is_cut():
         return [*np.subtract([*fit["loc"].interval()], turn), test.pvalue, *spreads]
 
     assert answers(3.1) == pytest.approx(answers(0.0), rel=1e-5)
+
+
+def test_a_threshold_on_the_least_value_has_its_exact_interval():
+    y = 2 + np.random.default_rng(1).exponential(size=40)
+    gaps = (y - y.min()).sum() * stats.f.ppf(TAILS, 2, 78) / (40 * 39)
+    low, high = th.fit("shifted(exponential)", y)["shift"].interval()
+    assert y.min() - np.array([high, low]) == pytest.approx(gaps, abs=0.05 * gaps[1])

@@ -15,6 +15,7 @@ from thetahat.inference.constraint import Held, maximum_given
 from thetahat.inference.delta import is_aliased, outermost
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.quantity import Quantity
+from thetahat.solver import Status
 
 _MOST_FITS = 160
 _LEVEL = 1e-5  # a rise in the deviance that is no rise
@@ -49,8 +50,13 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
     if depth < 1e-6 or not unit > 0 or not np.isfinite(centre):
         return centre, point
     # Back from a limit the profile stays level for as long as the search ran toward it.
-    at_limit = fitted.curvature.at_limit[owner].any()
+    ran_to_edge = (
+        solution.status[owner] == Status.FLAT and fitted.curvature.at_edge[owner, quantity.reads].all()
+    )
+    at_limit = ran_to_edge or fitted.curvature.at_limit[owner].any()
     level_until = 2 * max(0.0, side * (start - centre)) if at_limit else 0.0
+    if ran_to_edge and not level_until:
+        return centre, point
     tolerance = 1e-10 * unit + 4e-16 * abs(centre)
     trend, step, growth = move / unit, depth * unit, 3.0
     inner, inner_root, inner_miss, levels = 0.0, 0.0, -depth, 0
