@@ -196,3 +196,16 @@ def test_a_curved_ridge_is_no_flat_derivative(read):
     slopes = np.array([20**b, a * 20**b * math.log(20), 0])
     assert at_20.se == pytest.approx(math.sqrt(slopes @ fit.cov @ slopes), rel=1e-8)
     assert "flat_derivative" not in [finding.code for finding in at_20.findings]
+
+
+def test_a_slope_between_two_edges_has_the_profile_of_its_narrowest_band():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=30)
+    y = x + generator.random(30)
+    with pytest.warns(th.FitWarning):
+        fit = th.fit("uniform", {"x": x, "y": y}, "y ~ x", vary={"high": "~ x"})
+    low, high = profile(fit["x"])
+    assert 0.7 < low < fit.params["x"] < high < 1.3
+    with pytest.warns(th.FitWarning):
+        held = th.fit("uniform", {"x": x, "y": y}, "y ~ x", vary={"high": "~ x"}, fixed={"x": high})
+    assert 2 * (fit.loglik - held.loglik) == pytest.approx(CUT, abs=1e-3)

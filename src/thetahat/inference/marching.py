@@ -57,6 +57,7 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
     level_until = 2 * max(0.0, side * (start - centre)) if at_limit else 0.0
     if ran_to_edge and not level_until:
         return centre, point
+    cornered = solution.status[owner] == Status.CORNER
     tolerance = 1e-10 * unit + 4e-16 * abs(centre)
     trend, step, growth = move / unit, depth * unit, 3.0
     inner, inner_root, inner_miss, levels = 0.0, 0.0, -depth, 0
@@ -87,7 +88,8 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
         # The Illinois rule: an end of the bracket that is kept twice counts half.
         if root < depth:
             is_level = abs(root**2 - inner_root**2) < _LEVEL and growth > 1 and outer == np.inf
-            levels = levels + 1 if is_level else 0
+            # In a corner the unit can be as small as rounding, so the first steps change nothing.
+            levels = levels + 1 if is_level and not (cornered and root < 0.1) else 0
             trend, point = (reached - point) / step, reached
             inner, inner_root, inner_miss = inner + step, root, root - depth
             outer_miss /= 2 if last_inside else 1
