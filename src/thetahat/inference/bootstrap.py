@@ -15,7 +15,6 @@ from thetahat.inference.fitted import Fitted
 from thetahat.inference.intervals import Interval
 from thetahat.inference.laws import mid_tail
 from thetahat.inference.quantity import Quantity
-from thetahat.inference.sandwich import has_fractional_weights
 from thetahat.model.measures import spread_rows
 from thetahat.model.protocol import RowModel
 from thetahat.resampling.chunks import Streams, checked_count, in_chunks
@@ -84,7 +83,7 @@ def planned(estimation: Estimation, kind: str | None, m: int | None, clusters: I
         kind = "m-out-of-n" if m is not None else "clusters" if clusters is not None else kind
     if kind == "clusters" and clusters is None:
         raise ModelError("Resampling clusters needs cluster=, here or in th.fit.")
-    if kind == "clusters" or (kind == "cases" and has_fractional_weights(model)):
+    if kind == "clusters" or (kind == "cases" and model.has_fractional_weights):
         return Plan(kind, clusters=clusters if kind == "clusters" else np.arange(model.rows))
     if kind != "m-out-of-n":
         return Plan(kind, int(model.n))

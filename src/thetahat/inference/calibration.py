@@ -68,7 +68,7 @@ def refit_with_roots(
         for each, values in zip(hypotheses, targets, strict=True)
     ]
     # A constrained maximum is most of the way up, and with many parameters it is where the top is concave.
-    solution = refit(model, np.where(helds[0].regular[:, None], helds[0].points, truth) if helds else truth)
+    solution = refit(model, np.where(helds[0].regular[:, None], helds[0].points, truth))
     roots = np.sqrt(2 * np.maximum([solution.values - held.values for held in helds], 0))
     for row, each, values in zip(roots, hypotheses, targets, strict=True):
         if len(each) == 1:
@@ -138,10 +138,8 @@ def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: S
     """
     result = Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, 0)
     # Data that point past a limit must not shrink the interval to nothing.
-    at_limit, one_sided = (
-        fitted.curvature.at_limit[0, quantity.reads].any(),
-        two_sided_quantile(max(2 * level - 1, 0)),
-    )
+    at_limit = fitted.curvature.at_limit[0, quantity.reads].any()
+    one_sided = two_sided_quantile(max(2 * level - 1, 0))
 
     def update(sides: Ints, count: int) -> Floats:
         before = result.offsets[sides]
@@ -154,10 +152,8 @@ def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: S
                 np.copysign(max(abs(offset), one_sided), side - 0.5) if at_limit else offset
             )
             if not count:
-                result.replicates, result.failed = (
-                    max(result.replicates, found.replicates),
-                    max(result.failed, found.failed),
-                )
+                result.replicates = max(result.replicates, found.replicates)
+                result.failed = max(result.failed, found.failed)
         return abs(result.offsets[sides] - before)
 
     moving = np.arange(2)

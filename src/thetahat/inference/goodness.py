@@ -8,7 +8,6 @@ from thetahat.arrays import Floats
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.hypotheses import Test
 from thetahat.inference.laws import mid_tail
-from thetahat.inference.sandwich import has_fractional_weights
 from thetahat.model.measures import spread_rows
 from thetahat.model.protocol import RowModel, has_rows
 from thetahat.resampling.chunks import Streams, in_chunks
@@ -40,7 +39,7 @@ def goodness_of_fit(fitted: Fitted, replicates: int, streams: Streams) -> Test |
     if (
         not has_rows(model)
         or model.is_censored
-        or has_fractional_weights(model)
+        or model.has_fractional_weights
         or not fitted.solution.settled[0]
     ):
         return None

@@ -26,10 +26,6 @@ class Covariance:
     df: float = math.inf
 
 
-def has_fractional_weights(model: SummedModel) -> bool:
-    return model.has_fractional_weights
-
-
 def _curvatures(part: FamilyModel, point: Floats, rows: RowDerivatives) -> tuple[RowDerivatives, Floats]:
     """The leading predictors, and one observation's weight in iterated least squares."""
     leading = row_weights(part, point, rows).only(leading_predictors(part))

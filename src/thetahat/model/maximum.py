@@ -41,15 +41,16 @@ def _best_of(model: Model, starts: Floats, problems: Ints) -> Solution:
     return best
 
 
-def _wide_starts(model: Model, problems: Ints, given: Mapping[str, float]) -> Floats:
-    """The model's further starts, and a seeded scatter about its first ones."""
+def _search_widely(model: Model, solution: Solution, problems: Ints, given: Mapping[str, float]) -> None:
+    """Try the model's further starts, and a seeded scatter about its first ones."""
     first, generator = model.starts(given)[problems], np.random.default_rng(1)
     count, candidates, size = first.shape
     lengths = units(model.objective, first.reshape(-1, size), np.repeat(problems, candidates), model.reach)
     scattered = _SCATTERED if pass_cost(model) < _COSTLY_PASS else _SCATTERED // 4
     turns = np.arange(scattered) % candidates
     moves = lengths.reshape(count, candidates, size)[:, turns] * generator.standard_normal((scattered, size))
-    return np.concatenate([model.more_starts(problems, given), first[:, turns] + moves], axis=1)
+    starts = np.concatenate([model.more_starts(problems, given), first[:, turns] + moves], axis=1)
+    _second_try(solution, problems, _best_of(model, starts, problems))
 
 
 def _polished(model: Model, solution: Solution, problems: Ints) -> Solution:
@@ -71,11 +72,11 @@ def find_maximum(model: Model, given: Mapping[str, float], near: Floats | None =
         near = rough.points if (rough.status <= Status.CORNER).all() else None
     solution = _best_of(model, model.starts(given) if near is None else near[:, None], problems)
     if near is None and hides_peaks(model):
-        _second_try(solution, problems, _best_of(model, _wide_starts(model, problems, given), problems))
+        _search_widely(model, solution, problems, given)
     elif solution.contested is not None and model.count * model.n <= _MAX_CONTESTED_CELLS:
         # Where starts end on several peaks of like height, or on none, there are usually more to find.
         if len(again := np.flatnonzero(solution.contested | (solution.status > Status.CORNER))):
-            _second_try(solution, again, _best_of(model, _wide_starts(model, again, given), again))
+            _search_widely(model, solution, again, given)
     elif solution.worst > Status.CORNER:
         for fresh in (True, False)[near is None :]:
             if len(again := np.flatnonzero(solution.status > Status.CORNER)):

@@ -11,7 +11,6 @@ from thetahat._api.plots.laws import Laws
 from thetahat._api.plots.scene import Scene, tail_ranks
 from thetahat.arrays import Floats
 from thetahat.families.mixtures import Mixture, mixture_of
-from thetahat.inference.sandwich import has_fractional_weights
 from thetahat.present.panels import FITTED, OBSERVED, Axis, Bars, Line, Mark, Panel, Points, padded
 
 _MOST_BARS = 60
@@ -33,7 +32,7 @@ def _bar_count(scene: Scene, forward: Callable[[Any], Floats]) -> int:
     """By Freedman and Diaconis's rule, within limits."""
     found, (low, high) = scene.empirical, forward(scene.span)
     rows = np.isfinite(scene.high)
-    events = max(1, rows.sum() if has_fractional_weights(scene.model) else scene.weights[rows].sum())
+    events = max(1, rows.sum() if scene.model.has_fractional_weights else scene.weights[rows].sum())
     places = np.searchsorted(found.masses.cumsum(), [0.25, 0.75]).clip(0, len(found.high) - 1)
     lower, upper = forward(found.high[places]).clip(low, high)
     wanted = (high - low) * events ** (1 / 3) / (2 * (upper - lower) or np.inf)

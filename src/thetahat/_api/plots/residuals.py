@@ -15,7 +15,6 @@ from thetahat.calculus import ordered
 from thetahat.errors import DataError
 from thetahat.families.density import X
 from thetahat.inference.laws import two_sided_quantile
-from thetahat.inference.sandwich import has_fractional_weights
 from thetahat.model.measures import pass_cost, spread_rows
 from thetahat.model.prediction import arguments_at
 from thetahat.model.rows import FamilyModel
@@ -50,7 +49,7 @@ def _needs_quadrature(model: FamilyModel) -> bool:
 def _observations(model: FamilyModel) -> FamilyModel:
     """A row for each observation, or for an even share of very many. Fractional weights stay."""
     most = _MOST_ROWS_BY_QUADRATURE if _needs_quadrature(model) else _MOST_ROWS
-    if has_fractional_weights(model):
+    if model.has_fractional_weights:
         return model.take(spread(model.rows, most))
     if model.weights is None and model.rows <= most:
         return model
@@ -164,7 +163,7 @@ def _jitter(scene: Scene, axis: Axis, count: int) -> Floats:
 
 def _some_rows(scene: Scene) -> tuple[Any, str]:
     """Rows to scatter, each as often as its frequency, and a note if some are left out."""
-    total = scene.model.rows if has_fractional_weights(scene.model) else int(scene.model.n)
+    total = scene.model.rows if scene.model.has_fractional_weights else int(scene.model.n)
     rows = spread(total, _MOST_POINTS)
     if total != scene.model.rows:
         rows = np.searchsorted(scene.weights.cumsum(), rows, side="right")
