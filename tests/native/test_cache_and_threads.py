@@ -11,6 +11,7 @@ import pytest
 
 import thetahat as th
 from thetahat.native import loader, store, threads
+from thetahat.native.background import workshop
 from thetahat.native.tier import PATIENCE, Recipe, Tier
 
 KEY = "a" * 40
@@ -119,6 +120,7 @@ def test_the_cache_is_bounded_and_leaves_other_files(folder, monkeypatch):
 
 def test_compiles_once_it_pays(folder, monkeypatch):
     monkeypatch.setenv("THETAHAT_ENGINE", "auto")
+    monkeypatch.setattr(workshop, "is_open", False)
     tier = Tier(answer, compile_seconds=1)
     assert tier.compiled(0.5) is None
     tier.spent = 2 * PATIENCE

@@ -21,6 +21,7 @@ from thetahat.model.refusals import check_user_density
 from thetahat.model.rows import FamilyModel
 from thetahat.model.spikes import spike_coordinate
 from thetahat.model.tables import RowNames
+from thetahat.native.background import workshop
 from thetahat.native.threads import slices
 from thetahat.resampling.executors import run_each
 from thetahat.solver import Solution, Status
@@ -144,6 +145,7 @@ def fit_many(
     A fit that fails has its own status and NaN for its estimates, and spoils no other. `executor` is a
     `concurrent.futures.Executor` or a Dask client, to share out the fits.
     """
+    workshop.note_job()
     options = model_options(vary, link, fixed, start, weights, offset, trials, event, upper, truncated)
     if by is None and formula is not None:
         raise ModelError("With a formula, name the groups with by=. For a single fit, use th.fit.")

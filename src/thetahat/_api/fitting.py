@@ -22,6 +22,7 @@ from thetahat.model.protocol import SummedModel
 from thetahat.model.refusals import check_result, check_user_density
 from thetahat.model.simulation import scheme_named
 from thetahat.model.tables import Rows, is_dask
+from thetahat.native.background import workshop
 from thetahat.resampling.chunks import checked_count
 
 _PLAIN = Estimator()
@@ -142,6 +143,7 @@ def fit(
         For all that is later simulated from the fit.
     """
     call = written_call(fit, locals())
+    workshop.note_job()
     options = model_options(vary, link, fixed, start, weights, offset, trials, event, upper, truncated)
     options.censoring = censoring and scheme_named(censoring)
     given, estimator = options.start, _PLAIN

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from time import perf_counter
+from time import thread_time
 from typing import Any
 
 import numpy as np
@@ -103,10 +103,10 @@ class Program:
             if count * width <= _TASK:
                 kernel(points, constants, owners, sums, rows, *columns)
                 return sums, rows
-        started = perf_counter()
+        started = thread_time()
         self._run_in_tiles(kernel, points, owners, constants, columns, sums, rows)
         if self._tier and not kernel:
-            self._tier.spent += perf_counter() - started
+            self._tier.spent += thread_time() - started
         return sums, rows
 
     def summing(

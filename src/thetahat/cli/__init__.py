@@ -1,5 +1,6 @@
 """The `thetahat` command: files in, results out. Nothing heavy is imported until a command runs."""
 
+import math
 import sys
 from collections.abc import Sequence
 
@@ -14,7 +15,7 @@ from thetahat.cli import (
     reconstruct_command,
     simulate_command,
 )
-from thetahat.native.background import compiling_afterwards
+from thetahat.native.background import workshop
 
 
 @click.group(
@@ -49,6 +50,5 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     console.prepare_streams()
-    with compiling_afterwards():
-        status = run(sys.argv[1:])
-    sys.exit(status)
+    workshop.jobs_left = math.inf  # a command is one job, however many fits it makes
+    sys.exit(run(sys.argv[1:]))

@@ -9,18 +9,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from thetahat.errors import ModelError, unknown_name
+from thetahat.native.background import workshop
 
 if TYPE_CHECKING:
     from thetahat.arrays import Floats
 
-# Seconds. Compiling takes longer than PATIENCE, but is paid once per machine.
+# Seconds of processor time. Compiling takes longer than PATIENCE, but is paid once per machine.
 PATIENCE = 0.08
 FIRST_LOAD = 0.02
 NEXT_LOAD = 0.002
 
 _compiling = threading.RLock()
-# While compiling is put off, the recipes that would have been worth it; see `background`.
-put_off: dict["Tier", Callable[[], "Recipe"]] | None = None
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -92,23 +91,26 @@ class Tier:
         if engine == "numpy":
             return None
         if self._compiled is None and not self._failed:
-            patience = PATIENCE if put_off is None else 2 * self._compile_seconds
+            seconds = self.spent + job_seconds
+            patience = 2 * self._compile_seconds if workshop.is_open else PATIENCE
             build = engine == "numba" or self.spent > patience or job_seconds > self._compile_seconds
-            if put_off is not None and self.spent + job_seconds > PATIENCE / 4:
-                put_off[self] = self._recipe
             load_seconds = NEXT_LOAD if "thetahat.native.loader" in sys.modules else FIRST_LOAD
-            if build or (not self._searched_cache and self.spent + job_seconds > load_seconds):
-                with _compiling:
-                    try:
-                        from thetahat.native import loader
-
-                        self._compiled = self._compiled or loader.obtain(self._recipe(), build)
-                    except (ImportError, OSError, LookupError):
-                        # No usable compiler on this system: the interpreter gives the same numbers.
-                        if engine == "numba":
-                            raise
-                        self._failed = True
-                    self._searched_cache = True
-                    if put_off and (self._compiled or self._failed):
-                        put_off.pop(self, None)
+            if build or (seconds > load_seconds and not self._searched_cache) or workshop.has_made(self):
+                self._load(build)
+            if seconds > PATIENCE / 2 and not (self._compiled or self._failed):
+                workshop.order(self, self._recipe)
         return self._compiled
+
+    def _load(self, build: bool) -> None:
+        with _compiling:
+            try:
+                from thetahat.native import loader
+
+                self._compiled = self._compiled or loader.obtain(self._recipe(), build)
+            except (ImportError, OSError, LookupError):
+                # No usable compiler on this system: the interpreter gives the same numbers.
+                if forced_engine() == "numba":
+                    raise
+                self._failed = True
+            self._searched_cache = True
+            workshop.cancel(self)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from time import perf_counter
+from time import thread_time
 from types import ModuleType
 from typing import Any
 
@@ -27,9 +27,9 @@ class Stepper:
         return Recipe("".join(file.read_text() for file in files), self._arity, function)
 
     def _interpreted(self, *arrays: Any) -> int:
-        started = perf_counter()
+        started = thread_time()
         running: int = self._module.advance(*arrays)
-        self._tier.spent += perf_counter() - started
+        self._tier.spent += thread_time() - started
         return running
 
     def for_batch(self, count: int, size: int) -> Callable[..., int]:
