@@ -1,5 +1,6 @@
 """Quick slices of the stress and memory benchmarks, and NIST's certified nonlinear regressions."""
 
+import importlib
 import json
 import re
 import runpy
@@ -15,29 +16,17 @@ ROOT = Path(__file__).parents[2]
 NIST = ROOT.parent / "shared" / "reference" / "nist.json"
 
 
-def test_random_problems_have_no_faults():
-    stress = runpy.run_path(str(ROOT / "benchmarks" / "stress.py"))
-    # The later seeds have a spike that outruns floats, a hidden corner, or a maximum that first starts miss.
-    seeds = [
-        *range(30),
-        125,
-        139,
-        262,
-        486,
-        649,
-        1884,
-        3912,
-        8239,
-        23830,
-        25193,
-        26154,
-        26725,
-        36028,
-        38862,
-        42028,
-    ]
-    tally = stress["run"](seeds)
-    assert tally.total() == len(seeds) and not tally.keys() & set(stress["FAULTS"])
+def assert_no_faults(monkeypatch, script, seeds):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    stress = importlib.import_module(script)
+    tally = importlib.import_module("stress_problems").run(seeds, stress.verdict, stress.FAULTS)
+    assert tally.total() == len(seeds) and not tally.keys() & set(stress.FAULTS)
+
+
+def test_random_problems_have_no_faults(monkeypatch):
+    outrun_floats_or_hide_corners = [125, 139, 262, 486, 649, 1884, 3912, 8239]
+    hide_peaks = [23830, 25193, 26154, 26725, 36028, 38862, 42028]
+    assert_no_faults(monkeypatch, "stress", [*range(30), *outrun_floats_or_hide_corners, *hide_peaks])
 
 
 @pytest.mark.filterwarnings("ignore::thetahat.FitWarning")
