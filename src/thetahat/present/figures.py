@@ -207,12 +207,7 @@ def checked_axes(ax: Any) -> list[Axes]:
 
 def svg(panel: Panel) -> bytes:
     """The same panel always gives the same bytes. Its text stays text, for the browser to set."""
-    made, picture = (
-        NotebookFigure(
-            figsize=(4.3, 3.2),
-        ),
-        io.BytesIO(),
-    )
+    made, picture = Figure(figsize=(4.3, 3.2)), io.BytesIO()
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "thetahat"}),
         warnings.catch_warnings(),

@@ -49,14 +49,11 @@ def card(
 
 def fit_parts(record: Mapping[str, Any]) -> dict[str, Any]:
     """What a fit's card and its report share."""
-    title, *details = record["model"]
-    # The printout's own first line and measures, so that the two cannot drift apart.
-    bare = text.fit_text({**record, "model": [""], "params": {}, "notes": [], "findings": []}).split("\n")
     return {
-        "title": title + bare[0],
-        "details": details,
+        "title": text.fit_title(record),
+        "details": record["model"][1:],
         "sections": [("", text.estimate_rows(record["params"], record["intervals"], record["level"]))],
-        "notes": [note for note in (*bare[3:], *record["notes"]) if note],
+        "notes": [note for note in (text.fit_measures(record), *record["notes"]) if note],
     }
 
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from thetahat.arrays import Floats
+from thetahat.arrays import Flags, Floats
 
 # What the fit says, what the data say, what the normal approximation says, and a line to read against.
 FITTED, OBSERVED, APPROXIMATE, GUIDE = "#2166ac", "#39424e", "#d9822b", "#9aa3ad"
@@ -99,6 +99,12 @@ class Panel:
     marks: Sequence[Mark]
     note: str = ""
     legend: Corner = "best"
+
+
+def censored_apart(x: Floats, y: Floats, exact: Flags) -> list[Mark]:
+    if exact.all():
+        return [Points(x, y)]
+    return [Points(x[exact], y[exact]), Points(x[~exact], y[~exact], "censored", hollow=True)]
 
 
 def percent(level: float) -> str:

@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from thetahat.arrays import Floats
 from thetahat.present.panels import APPROXIMATE, SERIES, Axis, Bars, Line, Mark, Panel, Points, Rule, padded
 
 _MOST_STEPS, _MOST_BINS = 1000, 60
-_NORMAL, _Z = NormalDist(), np.linspace(-5, 5, 201)
+_Z = np.linspace(-5, 5, 201)
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,6 @@ def _steps(values: Floats, label: str, colour: str) -> Line:
     return Line(np.repeat(x, 2), np.repeat(heights, 2)[1:-1], label, colour, width=1.4)
 
 
-def _normal_cdf(error: float = 1) -> Floats:
-    return np.array([_NORMAL.cdf(z) for z in _Z])
-
-
 def histogram(name: str, series: Sequence[Series]) -> Panel:
     shown = list(_shown(series))
     span = _span([item.values for item, _, _ in shown], series[0].row["truth"])
@@ -105,7 +101,7 @@ def ecdf(name: str, series: Sequence[Series]) -> Panel:
     shown = list(_shown(series))
     span = _span([item.values for item, _, _ in shown], series[0].row["truth"])
     marks = [_steps(item.values, *look) for item, *look in shown]
-    limits = _limits([item for item, _, _ in shown], _normal_cdf)
+    limits = _limits([item for item, _, _ in shown], lambda sd: ndtr(_Z))
     return Panel("Distribution function", Axis(name, limits=span), Axis("share below"), [*marks, *limits])
 
 
@@ -115,7 +111,7 @@ def _standard_label(name: str, series: Sequence[Series]) -> str:
 
 def standardised(name: str, series: Sequence[Series]) -> Panel:
     shown = [(item.standardised, label, colour) for item, label, colour in _shown(series)]
-    marks = [*[_steps(*each) for each in shown], Line(_Z, _normal_cdf(), "N(0, 1)", APPROXIMATE, True, 1.3)]
+    marks = [*[_steps(*each) for each in shown], Line(_Z, ndtr(_Z), "N(0, 1)", APPROXIMATE, True, 1.3)]
     across = Axis(_standard_label(name, series), limits=_span([each[0] for each in shown], -3, 3))
     return Panel("Standardised distribution", across, Axis("share below"), marks)
 
@@ -124,9 +120,8 @@ def qq(name: str, series: Sequence[Series]) -> Panel:
     marks: list[Mark] = []
     for item, label, colour in _shown(series):
         count = len(item.values)
-        ranks = np.unique((count * _normal_cdf()).astype(int).clip(0, count - 1))
-        scores = [_NORMAL.inv_cdf((rank + 0.5) / count) for rank in ranks]
-        marks.append(Points(scores, item.standardised[ranks], label, colour))
+        ranks = np.unique((count * ndtr(_Z)).astype(int).clip(0, count - 1))
+        marks.append(Points(ndtri((ranks + 0.5) / count), item.standardised[ranks], label, colour))
     marks.append(Line([-3.5, 3.5], [-3.5, 3.5], "N(0, 1)", APPROXIMATE, True, 1.3))
     upward = Axis(
         _standard_label(name, series), limits=_span([s.standardised for s, *_ in _shown(series)], -4, 4)

@@ -2,7 +2,9 @@
 
 import math
 import textwrap
+import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from typing import Any
 
 _WIDTH = 88
@@ -12,7 +14,7 @@ _ALIKE = {"misspecified", "nonquadratic", "separation", "unidentified"}
 def number(value: float | None, digits: int = 5) -> str:
     if value is None or math.isnan(value):
         return "-"
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 and value < math.inf else f"{value:.{digits}g}"
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
 def _digits(value: float, error: float) -> int:
@@ -21,15 +23,22 @@ def _digits(value: float, error: float) -> int:
     return min(15, max(5, math.ceil(math.log10(abs(value) / error)) + 2)) if resolvable else 5
 
 
+def _width(cell: str) -> int:
+    """In a terminal, where an East Asian character takes two places and an accent none."""
+    if cell.isascii():
+        return len(cell)
+    spacing = (letter for letter in cell if unicodedata.category(letter) != "Mn")
+    return sum(1 + (unicodedata.east_asian_width(letter) in ("W", "F")) for letter in spacing)
+
+
 def columns(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if j in left else cell.rjust(width)
-            for j, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def aligned(place: int, cell: str) -> str:
+        gap = " " * (widths[place] - _width(cell))
+        return cell + gap if place in left else gap + cell
+
+    return ["  ".join(starmap(aligned, enumerate(row))).rstrip() for row in rows]
 
 
 def _paragraph(text: str) -> list[str]:
@@ -55,9 +64,8 @@ def finding_texts(findings: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]
         groups.setdefault(finding["code"] if finding["code"] in _ALIKE else index, []).append(finding)
     texts = []
     for first, *rest in groups.values():
-        others = ", ".join(item["parameter"] for item in rest[:8]) + f" and {len(rest) - 8:,} more" * (
-            len(rest) > 8
-        )
+        others = ", ".join(item["parameter"] for item in rest[:8])
+        others += f" and {len(rest) - 8:,} more" * (len(rest) > 8)
         texts.append((first["code"], first["message"] + f" The same goes for {others}." * bool(rest)))
     return texts
 
@@ -73,14 +81,20 @@ def estimate_text(record: Mapping[str, Any]) -> str:
     return "\n".join(columns(rows, left=(0, 5)) + remarks([interval["note"]], record["findings"]))
 
 
+def fit_title(record: Mapping[str, Any]) -> str:
+    return str(record["model"][0]) + f", n = {record['n']:,}" * math.isfinite(record["n"])
+
+
+def fit_measures(record: Mapping[str, Any]) -> str:
+    labels = {"loglik": "log-likelihood", "aic": "AIC", "bic": "BIC"}
+    return ", ".join(
+        f"{label} {record[key]:z.2f}" for key, label in labels.items() if math.isfinite(record[key])
+    )
+
+
 def fit_text(record: Mapping[str, Any]) -> str:
-    title, *details = record["model"]
-    lines = [title + (f", n = {record['n']:,}" if math.isfinite(record["n"]) else ""), *details, ""]
+    lines = [fit_title(record), *record["model"][1:], ""]
     lines += columns(estimate_rows(record["params"], record["intervals"], record["level"]), left=(0, 5))
-    measures = [
-        f"{label} {record[key]:.2f}"
-        for label, key in (("log-likelihood", "loglik"), ("AIC", "aic"), ("BIC", "bic"))
-        if math.isfinite(record[key])
-    ]
-    lines += ["", ", ".join(measures)] if measures else []
+    if measures := fit_measures(record):
+        lines += ["", measures]
     return "\n".join(lines + remarks(record["notes"], record["findings"]))

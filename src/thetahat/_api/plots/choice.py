@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat._api.plots import distribution, residuals, surface, tails
+from thetahat._api.plots import distribution, qq, residuals, surface, tails
 from thetahat._api.plots.scene import Scene, has_data
 from thetahat.errors import ModelError, unknown_name
 from thetahat.inference.estimation import named
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _OF_THE_DATA: dict[str, Callable[..., Panel]] = {
     "density": distribution.density,
     "cdf": distribution.cdf,
-    "qq": residuals.qq,
+    "qq": qq.qq,
     "residuals": residuals.residuals,
     "fitted": residuals.fitted,
     "survival": tails.survival,
@@ -72,11 +72,11 @@ def _data_overview(fit: Fit, level: float) -> Iterator[Panel]:
         yield (
             tails.survival(scene, at=groups, level=level) if groups else residuals.fitted(scene, level=level)
         )
-        yield residuals.qq(scene, level=level)
+        yield qq.qq(scene, level=level)
         yield residuals.residuals(scene, level=level)
     else:
         yield distribution.density(scene)
-        yield residuals.qq(scene, level=level)
+        yield qq.qq(scene, level=level)
         yield distribution.cdf(scene) if groups is None else tails.survival(scene, level=level)
 
 
@@ -97,7 +97,7 @@ def overview(fit: Fit, *, level: float = 0.95, most: int = _OVERVIEW_PANELS) -> 
     return panels
 
 
-def _checked_options(kind: str, make: Callable[..., Any], options: Mapping[str, Any]) -> None:
+def _check_options(kind: str, make: Callable[..., Any], options: Mapping[str, Any]) -> None:
     parameters = inspect.signature(make).parameters.values()
     known = [item.name for item in parameters if item.kind is item.KEYWORD_ONLY and item.name != "most"]
     for name in options:
@@ -112,7 +112,7 @@ def panels_of(
 ) -> list[Panel]:
     """`room` is the number of axes that the user gave."""
     make: Callable[..., Any] = {**_OF_THE_DATA, **_OF_THE_LIKELIHOOD}.get(kind, overview)
-    _checked_options(kind, make, options)
+    _check_options(kind, make, options)
     if of and (kind not in _OF_THE_LIKELIHOOD or kind == "convergence"):
         raise ModelError(f"The {kind} plot takes no parameter. Give its options by keyword.")
     if kind == "overview":

@@ -1,7 +1,7 @@
 """Survival, quantile and return-level curves. A band joins the fit's own intervals at a few knots."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -169,10 +169,7 @@ def _with_one_label(bands: Sequence[Band]) -> list[Mark]:
     """Bands first, and their label once."""
     labels = {band.label for band in bands if band.label}
     label = labels.pop() if len(labels) == 1 else next(iter(labels), "").split(",")[0]
-    return [
-        Band(band.x, band.low, band.high, label * (index == 0), band.colour)
-        for index, band in enumerate(bands)
-    ]
+    return [replace(band, label=label * (index == 0)) for index, band in enumerate(bands)]
 
 
 def survival(scene: Scene, *, at: Any = None, level: float = 0.95, method: str | None = None) -> Panel:
@@ -188,15 +185,15 @@ def survival(scene: Scene, *, at: Any = None, level: float = 0.95, method: str |
         bands.append(Band(x, low, high, label, curve.colour))
         marks.append(Line(x, y, curve.label, curve.colour))
         if curve.data:
-            colour, first = OBSERVED if len(curves) == 1 else curve.colour, index == len(curves) - 1
+            colour, is_last = OBSERVED if len(curves) == 1 else curve.colour, index == len(curves) - 1
             x, levels = staircase(curve.data, limits)
             marks.append(
-                Line(x, 1 - _untruncated(scene, curve, levels), curve.data.name * first, colour, width=1)
+                Line(x, 1 - _untruncated(scene, curve, levels), curve.data.name * is_last, colour, width=1)
             )
             stops = scene.low[curve.rows & (scene.high == np.inf)]
             if len(stops := np.sort(stops)[spread(len(stops), 200)]):
                 heights = 1 - _untruncated(scene, curve, curve.data.cdf(stops))
-                marks.append(Points(stops, heights, "censored" * first, colour, "|"))
+                marks.append(Points(stops, heights, "censored" * is_last, colour, "|"))
     least = min(np.nanmin(mark.y, initial=1) for mark in marks if isinstance(mark, Line))
     chance = Axis("probability of a larger value", limits=padded(max(0, 2 * least - 1), 1, share=0.03))
     return Panel("Survival", scene.axis(limits), chance, _with_one_label(bands) + marks)
@@ -220,13 +217,20 @@ def _quantile_band(
 
 
 def _quantiles(
-    scene: Scene, title: str, axis: Axis, place: Callable[[Floats], Floats], levels: Floats, *how: Any
+    scene: Scene,
+    title: str,
+    axis: Axis,
+    place: Callable[[Floats], Floats],
+    levels: Floats,
+    at: Any,
+    level: float,
+    method: str | None,
 ) -> Panel:
-    """`place` takes levels to positions along the axis, and `how` is (at, level, method)."""
-    curves, bands, shown, reached = _curves(scene, how[0]), [], [], []
+    """`place` takes levels to positions along the axis."""
+    curves, bands, shown, reached = _curves(scene, at), [], [], []
     marks: list[Mark] = []
     for index, curve in enumerate(curves):
-        values, ends, label = _quantile_band(scene, curve, levels, *how[1:])
+        values, ends, label = _quantile_band(scene, curve, levels, level, method)
         bands.append(Band(place(levels), ends[0], ends[1], label, curve.colour))
         marks.append(Line(place(levels), values, curve.label, curve.colour))
         shown.append(values)
@@ -235,10 +239,8 @@ def _quantiles(
             kept = tail_ranks(data.middles)
             middles, values = _untruncated(scene, curve, data.middles[kept]), data.high[kept]
             seen = (data.low[kept] == values) & (middles >= levels[0]) & (middles <= levels[-1])
-            colour, name = (
-                OBSERVED if len(curves) == 1 else curve.colour,
-                data.name * (index == len(curves) - 1),
-            )
+            colour = OBSERVED if len(curves) == 1 else curve.colour
+            name = data.name * (index == len(curves) - 1)
             marks += [Points(place(middles[seen]), values[seen], name, colour)] if seen.any() else []
             shown.append(values[seen])
     body = np.concatenate(shown)
