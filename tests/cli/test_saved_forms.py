@@ -49,6 +49,8 @@ FORMS = {
     "tabs": text("\t"),
     "bars": text("|"),
     "aligned with spaces": text("   ", cell=" {}"),
+    "padded with spaces, on windows": with_line(text("  ", cell=" {} ", end="\r\n"), 6, "   "),
+    "spaces, and quoted spaces": text(" ", cell='"{}"').replace('"a"', '"a  1"'),
     "decimal commas": text(";", mark=","),
     "decimal commas and tabs": text("\t", mark=","),
     "decimal commas in quotes": text(mark=",", cell='"{}"'),
@@ -166,7 +168,10 @@ def test_parquet_from_a_file_and_a_pipe(thetahat, monkeypatch, types):
     assert "damaged" in thetahat(f"fit {saved(data[:-20])} y {QUICKLY}").error
 
 
-@pytest.mark.parametrize("above", ["", "level\n", "sea level\n", "Tides at the pier, 1990\n\nlevel\n"])
+@pytest.mark.parametrize(
+    "above",
+    ["", "level\n", "sep=;\nlevel\n", "```csv\nlevel\n", "sea level\n", "Tides at the pier, 1990\n\nlevel\n"],
+)
 @pytest.mark.parametrize("mark", ".,")
 def test_one_column_needs_no_name(thetahat, either_size, above, mark):
     file = saved(above + "".join(f"{y:.2f}\n".replace(".", mark) for y in Y))
@@ -202,6 +207,7 @@ def test_a_level_may_look_like_a_gap(thetahat, either_size):
         ("y;g\n1'234.5;a\n12;b\n", "", [1234.5, 12]),
         ("y;g\n1,234;a\n2,345;b\n", "", [1.234, 2.345]),
         ("y,g\n1.234,a\n500,b\n", "", [1.234, 500]),
+        ("y g\n1.234 a\n123.456 b\n", "", [1.234, 123.456]),
         ("y\n1.234\n2.345\n3\n", "", [1.234, 2.345, 3]),
         ('y,x\n"1,234",0.5\n12,2.5\n', "", [1234, 12]),
         ("y;x\n1.234;0,5\n12;2,5\n", "", [1234, 12]),
@@ -285,6 +291,19 @@ def test_a_declared_factor_keeps_every_value(thetahat, either_size):
     file = saved("y,x,z\n1,2,1\n2,2,1\n3,10,2\n4,10,2\n5,9,3+\n7,9,3+\n")
     assert [*thetahat(f"fit {file} 'y ~ C(x)' {QUICKLY}").json["params"]][1:3] == ["C(x)[T.9]", "C(x)[T.10]"]
     assert thetahat(f"fit {file} 'y ~ C(z)' {QUICKLY}").json["params"]["C(z)[T.3+]"] == pytest.approx(4.5)
+
+
+@pytest.mark.parametrize("separator", [",", "   "])
+def test_a_long_regular_file_is_not_read_cell_by_cell(thetahat, monkeypatch, separator):
+    values = np.arange(1000, 41_000) / 1000
+    file = saved(
+        f"y{separator}x\n"
+        + "".join(f"{value:.3f}{separator}NA\n{value:.3f}{separator}1\n" for value in values)
+    )
+    monkeypatch.delattr("thetahat.cli.files.delimited.gathered")
+    monkeypatch.delattr("thetahat.cli.files.arrow.ArrowCells.distinct")
+    result = thetahat(f"fit {file} y --weights x {QUICKLY}").json
+    assert (result["n"], result["params"]["mean"]) == (len(values), pytest.approx(values.mean()))
 
 
 def test_long_identifiers_stay_apart(thetahat, either_size):

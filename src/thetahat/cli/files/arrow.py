@@ -26,26 +26,37 @@ class ArrowCells:
         encoded = self.array.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
         return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
-    def plain(self, mark: str) -> Floats | None:
+    def plain(self, mark: str, is_likely: bool) -> Floats | None:
         array, types = self.array, pa.types
         if not types.is_string(array.type):
             numeric = (types.is_integer, types.is_floating, types.is_decimal)
             return _floats(array) if any(is_a(array.type) for is_a in numeric) else None
-        for sample in (array[:HEAD], array):
-            marked = sample.filter(pc.match_substring(sample, mark))[:HEAD].to_pylist()
-            if not all(map(reads_both_ways, marked)):
-                break
-        else:
-            if marked:
-                return None
-        if mark == ",":
-            if pc.any(pc.match_substring(array, ".")).as_py():
-                return None
-            array = pc.replace_substring(array, ",", ".")
-        if (values := _floats(array)) is None:
-            array = pc.ascii_trim_whitespace(array)
-            values = _floats(pc.if_else(pc.is_in(array, pa.array(MISSING_LABELS)), None, array))
+        if (values := _parsed(array, mark)) is None or _shows_decimals(array[:HEAD], mark):
+            return values
+        marked = np.asarray(pc.match_substring(array, mark).fill_null(False))
+        # Cells like 1.234 may be thousands, unless the mark is the likely one and every number has it.
+        is_clear = not marked.any() or (is_likely and (marked | np.isnan(values)).all())
+        return values if is_clear or _shows_decimals(array.filter(marked)[:HEAD], mark) else None
+
+
+def _shows_decimals(cells: Any, mark: str) -> bool:
+    return any(cell and mark in cell and not reads_both_ways(cell) for cell in cells.to_pylist())
+
+
+def _parsed(array: Any, mark: str) -> Floats | None:
+    if mark == ",":
+        if pc.any(pc.match_substring(array, ".")).as_py():
+            return None
+        array = pc.replace_substring(array, ",", ".")
+    # A cast that fails reads on to the end, and is slow at each fault, so the first cells are tried alone.
+    if _floats(array[:HEAD]) is not None and (values := _floats(array)) is not None:
         return values
+    return None if _floats(_with_nulls(array[:HEAD])) is None else _floats(_with_nulls(array))
+
+
+def _with_nulls(array: Any) -> Any:
+    trimmed = pc.ascii_trim_whitespace(array)
+    return pc.if_else(pc.is_in(trimmed, pa.array(MISSING_LABELS)), None, trimmed)
 
 
 def _floats(array: Any) -> Floats | None:

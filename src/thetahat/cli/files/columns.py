@@ -101,7 +101,8 @@ class Column:
 
     @cached_property
     def _plain(self) -> Floats | None:
-        found = (self.cells.plain(mark) for mark in (() if self.reading.not_missing else self._marks))
+        marks = () if self.reading.not_missing else self._marks
+        found = (self.cells.plain(mark, mark == marks[0]) for mark in marks)
         return next((values[self.kept] for values in found if values is not None), None)
 
     def _values(self, or_else: str) -> Floats:

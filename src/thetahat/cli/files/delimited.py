@@ -115,12 +115,20 @@ class Delimited(Grid):
         if row:
             raise DataError(f"A quote in row {number} is never closed: {row[-1]!r:.60}. Close or remove it.")
 
+    def _for_arrow(self) -> bytes | None:
+        """Arrow ends a cell at every separator, so the spaces that align columns must go first."""
+        if self._separator != " ":
+            return self._data
+        if self._encoding.startswith(_WIDE) or b"\t" in self._data:
+            return None
+        return b"\n".join(b" ".join(line.split()) for line in self._data.splitlines())
+
     def block(self, places: Sequence[int], below: int, width: int) -> Block:
-        if len(self._data) >= ARROW_FROM_BYTES and self._separator != " " and below < len(self.head):
+        if len(self._data) >= ARROW_FROM_BYTES and below < len(self.head) and (data := self._for_arrow()):
             from thetahat.cli.files import arrow
 
             length = Counter(map(len, self.head[below:])).most_common(1)[0][0]
-            text = arrow.Text(self._data, self._encoding, self._separator, below, length)
+            text = arrow.Text(data, self._encoding, self._separator, below, length)
             if length >= width and (block := text.block(places, width)):
                 return block
         return gathered(self._rows(), places, below, width)

@@ -21,8 +21,8 @@ class Cells(Protocol):
     def distinct(self) -> tuple[list[str], Ints]:
         """The different texts in order of first appearance, and each cell's place among them."""
 
-    def plain(self, mark: str) -> Floats | None:
-        """All the numbers at once, if nothing in the cells needs a closer look."""
+    def plain(self, mark: str, is_likely: bool) -> Floats | None:
+        """All the numbers at once, if no cell needs a closer look. `is_likely` is of the decimal mark."""
 
 
 @dataclass
@@ -34,7 +34,7 @@ class ListedCells:
         codes = np.array([places.setdefault(cell, len(places)) for cell in self.cells], dtype=np.int64)
         return list(places), codes
 
-    def plain(self, mark: str) -> None:
+    def plain(self, mark: str, is_likely: bool) -> None:
         return None
 
 

@@ -10,6 +10,7 @@ from thetahat.cli.files.spelling import folded, is_gap, is_number, marks_of, tid
 from thetahat.errors import DataError
 
 _TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|mean|average|合計|総計|平均|합계|평균):?")
+_PREAMBLE = re.compile(r"sep=.?|```\w*")  # Excel's hint, or a Markdown fence
 Numbered = list[tuple[int, list[str]]]
 
 
@@ -127,6 +128,8 @@ def layout_of(grid: Grid, reading: Reading, asked: Sequence[str]) -> Layout:
     if grid.names is not None:
         return Layout([*map(tidy, grid.names)], True)
     rows = [(number, row) for number, row in _numbered(grid.head) if not reading.skips(number)]
+    if rows and _PREAMBLE.fullmatch(rows[0][1][0]):
+        del rows[0]
     if not rows:
         raise DataError(
             "The file is empty." if len(grid.head) < 100 else "The file's first rows are all blank."
@@ -151,8 +154,8 @@ def layout_of(grid: Grid, reading: Reading, asked: Sequence[str]) -> Layout:
             names = ["", *names]  # R writes no heading over its row names
         if grid.separator is not None and all(_extent(row) <= _extent(names) for _, row in body):
             names = names[: _extent(names)]
-    if titles := [row for _, row in rows[:start] if not row[0].startswith("sep=")]:
-        shown = f"{len(titles)} row{'s' * (len(titles) > 1)}"
+    if start:
+        shown = f"{start} row{'s' * (start > 1)}"
         reading.note(f"The table starts at row {rows[start][0]}; {shown} above it left out.")
     if footer := _footer(grid.tail, sum(map(bool, names))):
         reading.note(f"The text below the table is left out: {max(footer[0][1])!r:.60}")
