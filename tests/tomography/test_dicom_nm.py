@@ -1,11 +1,8 @@
-import contextlib
 import os
 import sys
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import thetahat as th
 from thetahat.tomography import osem, read
@@ -192,16 +189,35 @@ def test_the_missing_extra_is_named(save, monkeypatch):
         read(path)
 
 
-def test_a_damaged_file_gives_an_image_or_a_clear_error(save):
+FUZZ = int(os.environ.get("THETAHAT_FUZZ", 60))
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_damaged_bytes_are_read_or_refused(save, assert_read_or_refused, compressed):
+    dataset = camera()
+    if compressed:
+        dataset.compress(pydicom.uid.RLELossless)
+    path = save(dataset)
+    whole, generator = np.fromfile(path, np.uint8), np.random.default_rng(0)
+    header = len(whole) - len(dataset.PixelData)
+    for case in range(FUZZ):
+        damaged = whole.copy()
+        places = generator.integers(132, len(whole) if case % 3 == 0 else header, generator.integers(1, 4))
+        damaged[places] = generator.integers(0, 256, len(places))
+        damaged[: places[0] if case % 10 == 0 else None].tofile(path)
+        assert_read_or_refused(path)
+
+
+@pytest.mark.parametrize("field", [b"\x02\0\x01\0OB\0\0", b"\xe0\x7f\x10\0OW\0\0"], ids=["meta", "pixels"])
+def test_a_field_that_claims_gigabytes_takes_none(save, assert_read_or_refused, field):
     path = save(camera())
-    whole = path.read_bytes()
+    before, after = path.read_bytes().split(field)
+    path.write_bytes(before + field + (2**31).to_bytes(4, "little") + after[4:])
+    assert_read_or_refused(path)
 
-    @settings(max_examples=int(os.environ.get("THETAHAT_FUZZ", 60)), suppress_health_check=list(HealthCheck))
-    @given(st.dictionaries(st.integers(132, len(whole) - 48 * 4 * 24 * 2), st.integers(0, 255), max_size=3))
-    def check(damage):
-        path.write_bytes(bytes(damage.get(place, byte) for place, byte in enumerate(whole)))
-        with contextlib.suppress(th.DataError, th.ModelError):
-            scan = read(path)
-            assert np.isfinite(osem(scan.counts, scan.system(), 1, 1).image).all()
 
-    check()
+def test_compressed_frames_cannot_claim_any_size(save, assert_read_or_refused):
+    dataset = camera()
+    dataset.compress(pydicom.uid.RLELossless)
+    dataset.Rows, dataset.Columns = 4096, 128
+    assert_read_or_refused(save(dataset))

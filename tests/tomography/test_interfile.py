@@ -1,4 +1,3 @@
-import contextlib
 import os
 
 import numpy as np
@@ -7,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import thetahat as th
-from thetahat.tomography import osem, read
+from thetahat.tomography import read
 
 COUNTS = np.arange(4 * 3 * 6).reshape(4, 3, 6)
 SPECT = {
@@ -253,14 +252,20 @@ VALUES = st.one_of(
     st.sampled_from([SPECT, PET]),
     st.dictionaries(st.sampled_from(KEYS), VALUES | st.lists(VALUES, max_size=3), max_size=3),
     st.lists(st.tuples(st.integers(0, 600), st.binary(max_size=3)), max_size=2),
+    st.none() | st.binary(min_size=140, max_size=290),
 )
-def test_a_damaged_header_gives_an_image_or_a_clear_error(write, base, changes, damage):
-    path = write(changes, base=base)
+def test_a_damaged_scan_is_read_or_refused(write, assert_read_or_refused, base, changes, damage, data):
+    path = write(changes, data, base)
     text = path.read_bytes()
     for place, junk in damage:
         text = text[:place] + junk + text[place + 1 :]
     path.write_bytes(text)
-    with contextlib.suppress(th.DataError, th.ModelError):
-        scan = read(path)
-        assert "views" in repr(scan)
-        assert np.isfinite(osem(scan.counts, scan.system(), 1, 1).image).all()
+    assert_read_or_refused(path)
+
+
+@pytest.mark.parametrize("base", [SPECT, PET])
+@pytest.mark.parametrize("size", [4, 8])
+def test_any_bytes_as_floats_are_read_or_refused(write, assert_read_or_refused, base, size):
+    changes = {"number format": "float", "number of bytes per pixel": size}
+    for seed in range(10):
+        assert_read_or_refused(write(changes, np.random.default_rng(seed).bytes(COUNTS.size * size), base))

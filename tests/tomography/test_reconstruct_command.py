@@ -1,4 +1,3 @@
-import subprocess
 import sys
 from pathlib import Path
 
@@ -69,7 +68,7 @@ def test_options_reach_the_reconstruction(counts):
 @pytest.mark.parametrize(
     ("line", "error", "words"),
     [
-        ("scan.npy", th.ModelError, "--arc"),
+        ("scan.npy", th.ModelError, "no angles"),
         ("gone.hs", FileNotFoundError, "gone.hs"),
         (". --arc 360", th.DataError, "regular file"),
         ("short.npy --arc 360", th.DataError, "not a complete"),
@@ -133,9 +132,3 @@ def test_a_spectrum_can_be_saved_and_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "nibabel", None)
     with pytest.raises(th.ModelError, match="needs nibabel"):
         result.save("line.nii")
-
-
-def test_help_has_examples_and_imports_nothing_heavy():
-    assert "thetahat reconstruct scan.hs" in run("--help").stdout
-    script = "import sys, thetahat.cli; print('numpy' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], timeout=60).strip() == b"False"

@@ -180,13 +180,13 @@ class ParallelBeam:
         slope = checks.number("The blur's slope", given[0], 0, 1)
         sigma = checks.number("The blur's sigma_mm", given[1], 0, checks.MAX_LENGTH_MM) / self.pixel_mm
         if slope and not radius:
-            raise ModelError("Blur that grows with distance needs the orbit's radius. Give radius_mm.")
+            raise ModelError("Blur that grows with distance needs the orbit's radius. Give radius_mm=.")
         blur = Blur(slope, sigma, self.pixel_mm / self.slice_mm if axial else 0.0)
         widest = blur.widest(radius, *self.shape[-2:]) * max(1.0, blur.aspect)
         if widest > MAX_BLUR:
             raise ModelError(
                 f"The blur reaches a standard deviation of {widest:.3g} voxels; the limit is {MAX_BLUR:g}. "
-                "Check that pixel_mm, radius_mm and sigma_mm are all in millimetres."
+                "Check that the pixel size, the radius and the blur's sigma are all in millimetres."
             )
         return blur
 

@@ -4,6 +4,7 @@ DICOM's angles belong to the subject, so images come out with the front at the t
 however the subject lay. Errors complete "FILE: ...".
 """
 
+import io
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from thetahat.tomography.files.projections import (
 )
 
 MAX_FILE_BYTES = 2**31
+_PREAMBLE_BYTES = 132
 _FROM_THE_CAMERA = (1, 0, 0, 0, 0, -1)  # the front view, which writers also give for frames at other angles
 _ALIGNED = 0.99
 
@@ -53,9 +55,16 @@ def read_dicom(path: Path) -> Projections:
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")  # about fields that play no part here; ours are checked
-            if pydicom.filereader.read_file_meta_info(path).TransferSyntaxUID.is_deflated:
+            # From memory, since reading a file reserves whatever length a damaged field claims.
+            stream = io.BytesIO(path.read_bytes())
+            stream.seek(_PREAMBLE_BYTES)
+            meta = pydicom.filereader.read_dataset(
+                stream, False, True, stop_when=lambda tag, *_: tag.group != 2
+            )
+            if meta.TransferSyntaxUID.is_deflated:
                 raise DataError("it is deflated as a whole, which hides its size. Save it uncompressed.")
-            return _projections(pydicom.dcmread(path))
+            stream.seek(0)
+            return _projections(pydicom.dcmread(stream))
     except (DataError, PermissionError):
         raise
     except Exception as error:  # pydicom parses fields on use, and damage surfaces as any kind of error
@@ -168,7 +177,10 @@ def _check_length(dataset: Any, count: int, slices: int, bins: int) -> None:
 
 
 def _values(dataset: Any) -> Array:
-    values: Array = dataset.pixel_array.astype(np.float32)
+    from pydicom.pixels.utils import iter_pixels
+
+    # A frame at a time, so that a false size fails before memory is taken for all of them.
+    values = np.array([*iter_pixels(dataset)], np.float32)
     values *= _number("RescaleSlope", dataset, default=1)
     values += _number("RescaleIntercept", dataset, default=0)
     return values

@@ -31,9 +31,14 @@ class Window:
     def width_kev(self) -> float:
         return sum(high - low for low, high in self.ranges_kev)
 
+    @property
+    def total(self) -> float:
+        with np.errstate(all="ignore"):  # counts that are not finite are refused when they are used
+            return float(self.counts.sum(dtype=float))
+
     def __str__(self) -> str:
         ranges = " and ".join(f"{low:g} to {high:g} keV" for low, high in self.ranges_kev)
-        return f"{ranges or 'no energy limits'}, {self.counts.sum(dtype=float):,.0f} counts"
+        return f"{ranges or 'no energy limits'}, {self.total:,.0f} counts"
 
 
 def check_heads_differ(angles: Sequence[Floats]) -> None:
@@ -81,9 +86,12 @@ class Projections:
 
     def __repr__(self) -> str:
         views, bins = len(self.counts), self.counts.shape[-1]
+        kind = "PET" if self.coincidence else "SPECT"
+        sizes = (
+            f"{self.slice_mm:g} x {self.pixel_mm:g} mm" if self.sized else "of unknown size (taken as 1 mm)"
+        )
         lines = [
-            f"{'PET' if self.coincidence else 'SPECT'}: {views} views of "
-            f"{self.counts[0].size // bins} slices x {bins} bins, {self.slice_mm:g} x {self.pixel_mm:g} mm",
+            f"{kind}: {views} views of {self.counts[0].size // bins} x {bins} bins, {sizes}",
             f"angles: {', '.join(f'{angle:g}' for angle in self.angles[:2])} ... {self.angles[-1]:g} degrees "
             f"clockwise from the top (the file's zero is at {self.zero_angle:g})",
         ]
@@ -104,7 +112,7 @@ class Projections:
         if self.coincidence and blur is not None and np.ravel(blur)[0]:
             raise ModelError("PET has no collimator, so its blur has no slope. Give blur=(0, sigma_mm).")
         if not (self.sized or "pixel_mm" in options) and (attenuation is not None or blur is not None):
-            raise ModelError("Attenuation and blur need the size of a bin, which .npy lacks. Give pixel_mm.")
+            raise ModelError("Attenuation and blur need the size of a bin, which .npy lacks. Give pixel_mm=.")
         names = ("angles", "pixel_mm", "slice_mm", "radius_mm", "offset_mm", "exposure", "coincidence")
         given = {"shape": self.image_shape, **{name: getattr(self, name) for name in names}, **options}
         if not self.sized:
@@ -129,7 +137,10 @@ class Projections:
         """
         peak = self.windows[self.window - 1]
         if len(peak.ranges_kev) != 1:
-            raise DataError(f"Scatter needs one energy range for window {self.window}, which has {peak}.")
+            raise DataError(
+                f"Scatter needs one energy range for window {self.window}, but the file gives "
+                f"{len(peak.ranges_kev)}. Pass an estimate of your own with background=."
+            )
         (low, high), numbers = peak.ranges_kev[0], range(1, len(self.windows) + 1)
         sides: dict[bool, Window] = {}
         for number in numbers if windows is None else windows:

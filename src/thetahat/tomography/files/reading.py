@@ -42,9 +42,9 @@ def read(
             "For Interfile, give the header and not the data."
         )
     if arc is not None and not is_array:
-        raise ModelError(f"arc is for .npy files; {path} has its own angles.")
+        raise ModelError(f"arc= is for .npy files; {path} has its own angles.")
     if data_file is not None and (is_array or is_dicom):
-        raise ModelError(f"data_file is for Interfile headers; {path} holds its own data.")
+        raise ModelError(f"data_file= is for Interfile headers; {path} holds its own data.")
     if is_array:
         scan = _from_array(path, arc)
     else:
@@ -71,8 +71,7 @@ def _from_array(path: Path, arc: float | None) -> Projections:
     checks.scan_size(len(stored), stored.shape[1] if stored.ndim == 3 else 1, stored.shape[-1])
     if not arc:
         raise ModelError(
-            f"{path} has no angles. Give the arc that its views cover, such as 360 or 180 "
-            "(arc= in Python, --arc in the command)."
+            f"{path} has no angles. Give arc=, the degrees that its views cover: 360 or 180, say."
         )
     angles = checks.number("arc", arc, -1e6, 1e6) / len(stored) * np.arange(len(stored), dtype=np.float64)
     with np.errstate(all="ignore"):
@@ -94,8 +93,7 @@ def _with_window(scan: Projections, window: int | None) -> Projections:
         return replace(scan, window=checks.whole("window", window, 1, len(scan.windows)))
     if len(scan.windows) == 1:
         return scan
-    with np.errstate(all="ignore"):
-        totals = [float(own.counts.sum(dtype=float)) for own in scan.windows]
+    totals = [own.total for own in scan.windows]
     chosen = int(np.argmax(totals))
     # A wide scatter window can have more counts than the peak, so most counts needs a second sign.
     if chosen and all(own.ranges_kev for own in scan.windows):
@@ -104,6 +102,8 @@ def _with_window(scan: Projections, window: int | None) -> Projections:
         flanked = len(starts) == 3 and min(starts) < starts[chosen] < max(starts)
         if not flanked and heights[chosen] < max(heights):
             listed = "; ".join(f"{number}: {own}" for number, own in enumerate(scan.windows, start=1))
-            raise ModelError(f"It is not clear which window is the photopeak. Give window: {listed}.")
+            raise ModelError(
+                f"It is not clear which window is the photopeak. Name it with window=. {listed}."
+            )
     note = f"Window {chosen + 1}, which has most counts, is taken as the photopeak."
     return replace(scan, window=chosen + 1, notes=(*scan.notes, note))
