@@ -66,6 +66,8 @@ def _files(thetahat):
         ("poisson", "k", "--offset 'log(w)' --weights w", {"offset": np.log(DATA.w), "weights": "w"}),
         ("weibull", "y", "--event seen --censoring random", {"event": "seen", "censoring": "random"}),
         ("weibull", "y", "--event 'g == a'", {"event": DATA.g == "a"}),
+        ("weibull", "y", "--event 'g = b'", {"event": DATA.g == "b"}),
+        ("weibull", "y", "--event 'w >= 2'", {"event": DATA.w >= 2}),
         ("weibull", "y", "--event 'w != 2'", {"event": DATA.w != 2}),
         ("weibull", "y", "--upper high --truncated 0.1 none", {"upper": "high", "truncated": (0.1, None)}),
         ("gamma", "y", "--truncated -inf 20*w", {"truncated": (None, 20 * DATA.w)}),
@@ -141,6 +143,31 @@ def test_groups_by_two_columns_print_a_row_each(thetahat):
     assert first.split()[:4] == ["a", "1", str(len(own)), f"{1 / own.mean():.5g}"]
 
 
+@pytest.mark.parametrize(("more", "count"), [("", 2), ("--weights w", DATA.w[[3, 8]].sum())])
+def test_groups_count_the_rows_that_were_dropped(thetahat, more, count):
+    DATA.assign(y=DATA.y.drop(3), g=DATA.g.drop(8)).to_csv("d.csv", index=False)
+    assert thetahat(f"fit d.csv y -f exponential --by g {more}").out.endswith(f"group: {count}.\n")
+
+
+def test_a_counts_quantile_is_not_audited(thetahat):
+    result = thetahat(f"fit d.csv k -f poisson --quantile 0.5 --sf 3 --check {WALD}").json
+    assert [item["name"] for item in result["check"]["quantities"]] == ["mean", "sf(3)"]
+
+
+def test_findings_name_the_commands_options(thetahat):
+    Path("d.csv").write_text("y,x\n0,1\n0,2\n0,3\n1,4\n1,5\n1,6\n")
+    printed = thetahat("fit d.csv 'y ~ x' -f bernoulli --method wald --report r.html").out
+    for shown in (printed, Path("r.html").read_text("utf-8")):
+        assert "--bias firth" in shown and "bias=" not in shown
+    assert "log-likelihood 0.00," in printed
+
+
+def test_wide_letters_keep_a_table_in_line(thetahat):
+    DATA.assign(g=["東京", "abcd"] * 20).to_csv("d.csv", index=False)
+    _, narrow, wide = thetahat("fit d.csv y -f exponential --by g").out.splitlines()
+    assert (narrow[:8], wide[:6]) == ("abcd  20", "東京  20")
+
+
 def test_json_is_strict_where_a_fit_has_no_ordinary_maximum(thetahat):
     Path("coin.txt").write_text("0\n0\n0\n")
     done = thetahat("fit coin.txt -f bernoulli --json --method wald")
@@ -183,6 +210,13 @@ def test_rank_and_simulate_give_the_librarys_results(thetahat):
         ("fit d.csv 'y ~ x + g' -f gamma --mean --at x=1", "--at needs a value for g"),
         ("fit d.csv 'y ~ x' -f gamma --mean --at x=1,g=a", "does not use g"),
         ("fit d.csv 'y ~ x' -f gamma --mean --at x=big", "column of numbers"),
+        ("fit d.csv k -f binomial --trials w+6 --mean", "--trials uses w, so add --at w=VALUE"),
+        ("fit d.csv 'w ~ x' -f binomial --trials w --sf 1 --at x=1", "--trials uses w"),
+        ("fit d.csv k -f poisson --offset x --mean", "--offset uses x"),
+        ("fit d.csv k -f poisson --prior jeffreys --check", "alone. Fit without --prior."),
+        ("fit d.csv k -f poisson --cluster id --cov HC3", "--cluster goes with --cov HC0"),
+        ("simulate 'poisson(2)' -n 5 --model binomial", "give --fixed trials=VALUE."),
+        ("simulate 'shifted(gamma)' -n 5", "'shifted(gamma)(shape=..., scale=..., shift=...)'"),
         ("fit d.csv y -f normal --vary 'mean = a * x^b' --start a=1", "--start b=VALUE"),
         ("fit d.csv y -f gamma --event w", "status == 2"),
         ("fit d.csv sea-level -f gamma", "Unknown column 'sea-level'"),
@@ -253,8 +287,17 @@ def imported(*arguments):
     return set(re.findall(r"\| +([\w.]+)$", done.stderr.decode(), re.MULTILINE))
 
 
-def test_help_and_a_small_fit_import_little():
-    assert not imported("--help") & {"numpy", "rich"}
+@pytest.mark.parametrize("command", [[], *([name] for name in app.commands)], ids=" ".join)
+def test_help_imports_no_library_but_click(command):
+    packages = {name.partition(".")[0] for name in imported(*command, "--help")}
+    assert {name for name in packages - sys.stdlib_module_names if name[0] != "_"} - {
+        "sitecustomize",
+        "usercustomize",
+        "org",
+    } == {"click", "thetahat"}
+
+
+def test_a_small_fit_imports_little():
     heavy = {"pandas", "scipy.stats", "formulaic", "pyarrow", "matplotlib", "numba", "chardet", "rich"}
     assert imported("fit", "d.csv", "y", "--family", "gamma") & {"numpy", *heavy} == {"numpy"}
 

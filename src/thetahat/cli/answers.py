@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import thetahat as th
+from thetahat._api.estimates import CountQuantile
 from thetahat.cli import values
 from thetahat.cli.request import Request
 from thetahat.present import text
@@ -44,26 +45,36 @@ class Questions:
         return bool(self.features or self.tests or self.check or (self.level, self.method) != (0.95, "auto"))
 
 
+def _estimate(
+    fit: "th.Fit", kind: str, arguments: tuple[float, ...], written: dict[str, str], request: Request
+) -> tuple["th.Estimate", dict[str, Any] | None]:
+    """The estimate, named for the place where it was asked, and the covariates there."""
+    at = request.place(written)
+    try:
+        estimate = getattr(fit, kind)(*arguments, at=at)
+    except th.DataError as error:
+        if absent := re.match(r"Unknown column '(.+?)'\.", str(error)):
+            raise th.ModelError(f"--at needs a value for {absent[1]}.") from None
+        raise
+    estimate.name += " at " * bool(at) + ", ".join(map("=".join, written.items()))
+    estimate._quantity = replace(estimate._quantity, name=estimate.name)  # the audit's label
+    return estimate, at
+
+
 class Answers:
     def __init__(self, fit: "th.Fit", questions: Questions, request: Request) -> None:
         self._fit, self._how = fit, (questions.level, questions.method)
-        self._estimates: list[tuple[th.Estimate, dict[str, Any] | None]] = []
-        for written in questions.places or [{}]:
-            at = request.place(written)
-            for kind, arguments in questions.features:
-                try:
-                    estimate = getattr(fit, kind)(*arguments, at=at)
-                except th.DataError as error:
-                    if absent := re.match(r"Unknown column '(.+?)'\.", str(error)):
-                        raise th.ModelError(f"--at needs a value for {absent[1]}.") from None
-                    raise
-                estimate.name += " at " * bool(at) + ", ".join(map("=".join, written.items()))
-                estimate._quantity = replace(estimate._quantity, name=estimate.name)  # the audit's label
-                self._estimates.append((estimate, at))
+        self._estimates = [
+            _estimate(fit, kind, arguments, written, request)
+            for written in questions.places or [{}]
+            for kind, arguments in questions.features
+        ]
         self._tests = [fit.test(hypothesis, questions.test_method) for hypothesis in questions.tests]
         # Of many parameters, the audit picks its own, but only if nothing is named.
         audited: list[Any] = [*fit.params] if len(fit.params) <= _FEW_PARAMETERS else []
-        self._audit = fit.check(*audited, *self.estimates, level=questions.level) if questions.check else None
+        # A count's quantile moves in steps, so it has no error bar to audit.
+        audited += [estimate for estimate in self.estimates if not isinstance(estimate, CountQuantile)]
+        self._audit = fit.check(*audited, level=questions.level) if questions.check else None
 
     @property
     def estimates(self) -> list["th.Estimate"]:

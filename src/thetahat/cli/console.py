@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -10,27 +9,10 @@ from typing import Any
 
 import click
 
+from thetahat.cli.wording import for_the_shell
 from thetahat.errors import DataError, ModelError
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
-
-_KEYWORDS = (
-    "vary|link|fixed|start|weights|offset|trials|event|upper|truncated|censoring|cov|cluster|correlation|bias"
-    "|prior|by|at|families|estimators|intervals|model|level"
-)
-_IN_SHELL_WORDS = (
-    (r"(Got unexpected extra arguments? \(.*\))", r"\1. Put a formula, or a name with spaces, in quotes."),
-    (r"pass at=\{.*one row", "add --at x=VALUE,..."),
-    (r"trials=: a number, an array or a column's name", "--trials: a number or a column's name"),
-    (r"Recode the column as 0/1 or boolean", 'For other codes, write a comparison: --event "status == 2"'),
-    (r"; see \.status", ""),
-    (r" See fit\.findings for \d+ more\.", ""),
-    (r"\bth\.fit_many\b", "--by"),
-    (r"\bfit\.check\(\)", "--check"),
-    (r"\bfit\.(quantile|sf|mean)\b", r"--\1"),
-    (rf"""\b({_KEYWORDS})=['"](\w+)['"]""", r"--\1 \2"),
-    (rf"\b({_KEYWORDS})=(?=[\s,.;:]|$)", r"--\1"),
-)
 
 
 def prepare_streams() -> None:
@@ -40,16 +22,9 @@ def prepare_streams() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def _in_shell_words(text: str) -> str:
-    """The library's advice names Python keywords."""
-    for pattern, replacement in _IN_SHELL_WORDS:
-        text = re.sub(pattern, replacement, text)
-    return " ".join(text.split())
-
-
 def say(kind: str, text: str) -> None:
     if sys.stderr is not None:
-        print(f"{kind}: {_in_shell_words(text)}", file=sys.stderr)
+        print(f"{kind}: {' '.join(for_the_shell(text).split())}", file=sys.stderr)
 
 
 def notes(quiet: bool) -> Callable[[str], None]:
@@ -59,7 +34,7 @@ def notes(quiet: bool) -> Callable[[str], None]:
 def show(record: Callable[[], Any], text: Callable[[], str], as_json: bool) -> str:
     """What is to be printed. Only the form that is asked for is worked out."""
     if not as_json:
-        return text()
+        return for_the_shell(text())
     import json
 
     from thetahat.present.records import strict
@@ -92,7 +67,10 @@ def status_of(command: Callable[[], Any]) -> int:
         return INTERRUPTED
     except click.ClickException as error:
         path = getattr(getattr(error, "ctx", None), "command_path", "thetahat")
-        say("error", f"{error.format_message()} See '{path} --help'.")
+        message = error.format_message()
+        if "unexpected extra argument" in message:
+            message += ". Put a formula, or a name with spaces, in quotes."
+        say("error", f"{message} See '{path} --help'.")
         return MISUSED
     except Exception as error:
         if os.environ.get("THETAHAT_DEBUG"):

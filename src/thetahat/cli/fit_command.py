@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import thetahat as th
-from thetahat.cli import console, options
+from thetahat.cli import console, options, wording
 from thetahat.cli.options import ERRORS, MODEL, OUTPUT, QUESTIONS, ROWS, Option
 
 
@@ -83,6 +83,7 @@ def fit(arguments: list[str], /, **given: Any) -> None:
 
             line = shlex.join(["thetahat", *arguments])
             write_report(fitted, drafts["--report"], given["level"], answers.estimates, line)
+            wording.reword_report(drafts["--report"])
         if "--plot" in drafts:
             outputs.save_plot(lambda: fitted.plot(level=given["level"]), drafts["--plot"])
     print(results)

@@ -17,7 +17,7 @@ def _labels(by: list[str], groups: Any) -> list[dict[str, Any]]:
     return [dict(zip(by, key if isinstance(key, tuple) else [key], strict=True)) for key in groups.tolist()]
 
 
-def _batch_text(records: list[dict[str, Any]]) -> str:
+def _batch_text(records: list[dict[str, Any]], left_out: int) -> str:
     by, names = records[0]["group"], records[0]["params"]
     rows = [[*by, "n", *[x for name in names for x in (name, "std. error")], "loglik", "status"]]
     for item in records:
@@ -26,7 +26,9 @@ def _batch_text(records: list[dict[str, Any]]) -> str:
         ]
         loglik = f"{item['loglik']:.2f}".replace("nan", "-")
         rows.append([*map(str, item["group"].values()), f"{item['n']:,}", *estimates, loglik, item["status"]])
-    return "\n".join(text.columns(rows, left=(*range(len(by)), len(rows[0]) - 1)))
+    note = f"Observations dropped, for missing values or a bad value in their group: {left_out:,}."
+    lines = text.columns(rows, left=(*range(len(by)), len(rows[0]) - 1))
+    return "\n".join(lines + text.remarks([note] if left_out else [], []))
 
 
 def _batch(family: "th.Family", request: Request, as_json: bool) -> str:
@@ -46,7 +48,10 @@ def _batch(family: "th.Family", request: Request, as_json: bool) -> str:
         }
         for index, label in enumerate(_labels(request.keywords["by"], fits.groups))
     ]
-    return console.show(lambda: {"groups": records}, lambda: _batch_text(records), as_json)
+    table = request.table
+    weights = table.numbers(request.keywords.get("weights", 1.0), "weights")
+    left_out = round(np.nansum(np.broadcast_to(weights, len(table.row.labels))) - fits.n.sum())
+    return console.show(lambda: {"groups": records}, lambda: _batch_text(records, left_out), as_json)
 
 
 def _within(value: Any, positions: Any) -> Any:
@@ -67,12 +72,14 @@ def _one_by_one(family: "th.Family", request: Request, questions: Questions, as_
             answers = Answers(
                 th.fit(family, table.part(positions), request.formula, **own), questions, request
             )
-            records.append({"group": label, **answers.record()} if as_json else {})
-            texts.append("" if as_json else f"== {title} ==\n{answers.text()}")
+            if as_json:
+                records.append({"group": label, **answers.record()})
+            else:
+                texts.append(f"== {title} ==\n{answers.text()}")
         except th.DataError as error:
             faults.append((title, error))
             records.append({"group": label, "converged": False, "error": str(error)})
-    if not texts:
+    if len(faults) == len(members):
         raise faults[0][1] if faults else th.DataError("There are no groups: every label in --by is missing.")
     for title, fault in faults:
         console.say("warning", f"No fit for {title}. {fault}")

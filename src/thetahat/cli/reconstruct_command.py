@@ -87,7 +87,7 @@ def reconstruct(**given: Any) -> None:
         system,
         given["iterations"],
         min(8, len(scan.counts)) if given["subsets"] is None else given["subsets"],
-        background=_background(scan, given["background"], given["scatter"], [*given["scatter_window"]]),
+        background=_background(scan, given["background"], given["scatter"], given["scatter_window"]),
         normalisation=given["normalisation"] and map_array(given["normalisation"]),
         mask=system.field_of_view if mask is None else scan.read_map(mask),
         prior=None if strength is None else penalty(strength),
@@ -111,7 +111,7 @@ def _regions(scan: "Projections", paths: list[Path]) -> dict[str, Any]:
     return regions
 
 
-def _background(scan: "Projections", path: Path | None, scatter: bool, windows: list[int] | None) -> Any:
+def _background(scan: "Projections", path: Path | None, scatter: bool, windows: tuple[int, ...]) -> Any:
     from thetahat.tomography.checks import fitted
     from thetahat.tomography.files.images import map_array
 

@@ -15,7 +15,7 @@ from thetahat.errors import ModelError
 
 _BY_ROW = ("weights", "offset", "trials", "event", "upper")
 _AS_GIVEN = ("censoring", "cov", "correlation", "bias", "seed")
-_COMPARISON = re.compile(r"(.+?)\s*(==|!=)\s*(.+)")
+_COMPARISON = re.compile(r"(.+?)\s*([!=]?=)\s*(.+)")
 
 
 @dataclass(frozen=True)
@@ -23,23 +23,27 @@ class Request:
     table: FileTable
     formula: str
     keywords: dict[str, Any]
-    expressions: dict[str, Callable[..., Any]]  # of columns, by the keyword that they gave
+    sources: dict[str, Any]  # of the keywords that have a value in each row, before they were evaluated
 
     def place(self, written: Mapping[str, str]) -> dict[str, Any] | None:
         """The row that --at describes, with the offset and trials that follow from it."""
-        if not written:
-            return None
         for name in written:
             if not self.table.is_used(name):
                 raise ModelError(f"The model does not use {self.table.column(name)}, so --at cannot set it.")
         names = [self.table.column(name) for name in written]
         row = {name: self.table.value(name, text) for name, text in zip(names, written.values(), strict=True)}
-        for role in self.expressions.keys() & {"offset", "trials"}:
-            needed = inspect.signature(self.expressions[role]).parameters
+        for role in ("offset", "trials"):
+            source = self.sources.get(role)
+            needed = _columns_of(source)
             if absent := [name for name in needed if name not in row]:
-                raise ModelError(f"--at needs a value for {absent[0]}, which --{role} uses.")
-            row[role] = float(self.expressions[role](*[row[name] for name in needed]))
-        return row
+                raise ModelError(f"--{role} uses {absent[0]}, so add --at {absent[0]}=VALUE.")
+            if callable(source) and needed:
+                row[role] = float(source(*[row[name] for name in needed]))
+        return row or None
+
+
+def _columns_of(source: Any) -> list[str]:
+    return [*inspect.signature(source).parameters] if callable(source) else [source] * isinstance(source, str)
 
 
 def _of_columns(
@@ -105,7 +109,7 @@ def _source(text: str | None, table: FileTable) -> Any:
     if (number := values.number(text)) is not None:
         return number
     if (match := _COMPARISON.fullmatch(text)) and table.has(match[1].strip("`")):
-        return table.column(match[1]), match[3].strip("'\" "), match[2] == "=="
+        return table.column(match[1]), match[3].strip("'\" "), match[2] != "!="
     return _of_columns(text, table, {}) if re.search(r"[-+*/^(<>]", text) else table.column(text)
 
 
@@ -114,7 +118,7 @@ def _evaluated(source: Any, table: FileTable) -> Any:
         return table.compared(*source)
     if not callable(source):
         return source
-    columns = [table.numbers(name, name) for name in inspect.signature(source).parameters]
+    columns = [table.numbers(name, name) for name in _columns_of(source)]
     with np.errstate(all="ignore"):
         result = np.asarray(source(*columns), dtype=float)
     if not columns:
@@ -194,4 +198,4 @@ def request(given: Mapping[str, Any], family: Any = None) -> Request:
     formula = f"{spelled(response) if response in table.names else response} ~ {terms}"
     if given.get("no_jacobian"):
         keywords["jacobian"] = False
-    return Request(table, formula, keywords, {name: item for name, item in sources.items() if callable(item)})
+    return Request(table, formula, keywords, sources)

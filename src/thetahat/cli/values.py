@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from thetahat.families import Distribution, Family
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_COMBINATORS = ("mixture", "zero_inflated", "shifted")
 _MARKS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
 
@@ -71,7 +72,7 @@ def family(text: str) -> Family:
         if not isinstance(found, Family):
             raise ModelError(f"{text} is not a family. Decorate the function with @th.family(...).")
         return found
-    if ".py:" in text and (call := re.fullmatch(r"\s*(mixture|zero_inflated|shifted)\((.*)\)\s*", text)):
+    if ".py:" in text and (call := re.fullmatch(rf"\s*({'|'.join(_COMBINATORS)})\((.*)\)\s*", text)):
         inner = [*map(family, parts(call[2]))]
         if call[1] == "mixture" or len(inner) == 1:
             return getattr(names, call[1])(*inner)  # type: ignore[no-any-return]
@@ -82,7 +83,8 @@ def family(text: str) -> Family:
 
 def distribution(text: str) -> Distribution:
     """A family and its parameters' values, in order or by name."""
-    if not (call := re.fullmatch(r"(.+?)\s*\(([^()]*)\)", text.strip())):
+    call = re.fullmatch(r"(.+?)\s*\(([^()]*)\)", text.strip())
+    if not call or call[1] in _COMBINATORS:
         example = ", ".join(f"{name}=..." for name in family(text).arguments)
         raise ModelError(f"Give the parameters' values too, as in '{text}({example})'.")
     given = listed([call[2]])
