@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from thetahat.arrays import Floats, Ints
+from thetahat.model.expectation import outer_product
 from thetahat.model.protocol import RowModel
 
 _LONGEST_LAG = 1000
@@ -74,8 +75,7 @@ class WorkingEquations:
     def by_cluster(self, point: Floats) -> tuple[Floats, Floats]:
         """The equations' terms (coordinates, clusters), and their expected slope."""
         rows = self.model.row_derivatives(point)
-        expected = self.model.expected_rows(point, lambda first, second: first[:, None] * first)
-        expected = np.array(expected)
+        expected = np.array(self.model.expected_rows(point, outer_product))
         # The other parameters keep their own scores, and do not steer the first's.
         expected[0, 1:] = expected[1:, 0] = 0
         terms, matrix, place = rows.by_group(rows.first, self.clusters), rows.total(expected), rows.places[0]

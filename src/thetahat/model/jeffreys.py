@@ -1,21 +1,22 @@
 """Jeffreys' prior in working coordinates: half the log-determinant of the expected information."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from thetahat.arrays import Floats, Ints
+from thetahat.calculus.program import FIRST
 from thetahat.errors import ModelError
 from thetahat.model.climbing import units
-from thetahat.model.likelihood import WEIGHT, Y
+from thetahat.model.expectation import has_one_law
+from thetahat.model.interpolation import interpolated
 from thetahat.model.measures import pass_cost
 from thetahat.model.penalised import SmoothPenalty
 from thetahat.model.prior_terms import Differenced
 from thetahat.model.rows import FamilyModel
 
 _ROUNDING = 1e-14  # in the eigenvalues of a matrix with a unit diagonal
-# In rows' work: an expectation in one row, and a quadrature that is called for one point.
-_NODES, _CALL = 200, 200_000
+# In rows' work: one row's expectation by interpolation and by quadrature, and a call for one point.
+_SERIES, _NODES, _CALL = 20, 200, 200_000
+_LOG_SIZE = 10.0  # what the error of an interpolated log-density is relative to
 
 
 def _log_determinants(matrices: Floats) -> Floats:
@@ -28,14 +29,16 @@ def _log_determinants(matrices: Floats) -> Floats:
 
 class _HalfLogInformation:
     def __init__(self, model: FamilyModel) -> None:
-        self._model = self._expecting = model
-        if model.count == 1 and model.layout.is_plain and set(model.columns) <= {Y.data, WEIGHT.data}:
-            # A batch of problems takes all its points in one quadrature; n is only a constant factor.
-            self._expecting = replace(model, columns={Y.data: np.repeat(model.y[:, :1], 2, axis=0)})
+        self._model = model
         self._is_canonical = self._observed_is_expected()
-        self.cost = pass_cost(model) if self._is_canonical else _NODES * pass_cost(self._expecting)
-        if not self._is_canonical and self._expecting is model:
-            self.cost += _CALL
+        if self._is_canonical:
+            self.cost = pass_cost(model)
+        elif model.layout.is_plain and has_one_law(model):
+            self.cost = _NODES * pass_cost(model.take(FIRST))
+        elif has_one_law(model) and len(model.likelihood.variables) <= 2 and not model.likelihood.is_slow:
+            self.cost = _SERIES * pass_cost(model)
+        else:
+            self.cost = _NODES * pass_cost(model) + _CALL
 
     def _observed(self, points: Floats, owners: Ints) -> Floats:
         size = points.shape[1]
@@ -54,13 +57,22 @@ class _HalfLogInformation:
             (gaps < 1e-8 * scales[:, None] * scales[..., None]).all()
         )
 
-    def __call__(self, points: Floats, owners: Ints) -> Floats:
+    def _each(self, points: Floats, owners: Ints) -> Floats:
         # Where the likelihood is nothing there may be no distribution to take expectations under.
         values, finite = np.full(len(points), -np.inf), self._model.objective.values(points, owners) > -1e100
         if finite.any():
-            information = self._observed if self._is_canonical else self._expecting.expected_information
+            information = self._observed if self._is_canonical else self._model.expected_information
             values[finite] = _log_determinants(information(points[finite], owners[finite])) / 2
         return values
+
+    def _for_interpolation(self, coordinates: Floats) -> tuple[Floats, Floats]:
+        values = self._each(coordinates.T, np.zeros(coordinates.shape[1], np.int64))[None]
+        return values, np.full(values.shape, _LOG_SIZE)
+
+    def __call__(self, points: Floats, owners: Ints) -> Floats:
+        if self._is_canonical or self._model.count > 1:
+            return self._each(points, owners)
+        return interpolated(self._for_interpolation, points.T)[0]  # type: ignore[no-any-return]
 
 
 def jeffreys(model: FamilyModel) -> tuple[SmoothPenalty, float]:

@@ -11,7 +11,7 @@ from thetahat.errors import ModelError
 from thetahat.families import Family
 from thetahat.inference.curvature import invert
 from thetahat.inference.quantity import Quantity
-from thetahat.model.expectation import node_pieces
+from thetahat.model.expectation import node_pieces, outer_product
 from thetahat.model.predictors import LEAST_VALUE, layout_of
 from thetahat.model.rows import EXACT, FamilyModel
 from thetahat.resampling.replicates import moved_to
@@ -78,7 +78,7 @@ def _working_information(model: FamilyModel, parameters: Floats, n: float) -> tu
     if not np.isfinite(point).all():
         raise ModelError("A parameter is at the end of its range, where the information is not finite.")
     _refuse_irregular(model, point)
-    products = model.expected_rows(point, lambda first, second: first[:, None] * first)
+    products = model.expected_rows(point, outer_product)
     jacobian = model.parameters(point[None], FIRST)[1][0]
     return model.row_derivatives(point).total(products) * (n / model.rows), jacobian
 
