@@ -1,15 +1,21 @@
 """One member of a family."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
 from thetahat.arrays import Value
+from thetahat.calculus import Node, evaluate, number, where
 from thetahat.errors import ModelError, unknown_name
 from thetahat.families.base import Family
+from thetahat.families.density import X
 from thetahat.families.domains import counts, unit
+
+_What = Literal["density", "below", "above"]
 
 
 def _checked(family: Family, name: str, given: Value) -> Value:
@@ -25,6 +31,19 @@ def _checked(family: Family, name: str, given: Value) -> Value:
     if len(outside := value[~domain.contains(value)]):
         raise ModelError(f"{family.name} needs {domain.describe(name)}, but {name} = {outside[0]:g}.")
     return value[()]
+
+
+@lru_cache(maxsize=256)
+def _graph(family: Family, version: Node, what: _What, log: bool) -> Node:
+    """`version` is the family's own graph, which changes if a user's code reads a variable that has."""
+    if what == "density":
+        value = family.log_density(X, *family.symbols)
+    else:
+        value = family.log_tail(what, X, *family.symbols)
+        value = where(value > 0, 0, value)
+    # A formula is undefined past an end of the support that moves with the parameters.
+    value = where(X == X, where(value == value, value, -math.inf), math.nan)
+    return value if log else number(np.exp(value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,29 +80,28 @@ class Distribution:
         )
         return f"{self.family.name}({values})"
 
-    def _compute(self, formula: Value, x: Value) -> Value:
-        x = np.asarray(x, dtype=float)
-        result = self.family.compute(formula, x, list(self.params.values()))
-        # A formula is undefined past an end of the support that moves with the parameters.
-        return np.where(np.isnan(x), np.nan, np.where(np.isnan(result), -np.inf, result))[()]
+    def _compute(self, what: _What, x: Value, log: bool = True) -> Value:
+        family = self.family
+        graph = _graph(family, family.graph, what, log)
+        return evaluate([graph], [X, *family.symbols], [x, *self.params.values()])[0][()]
 
     def logpdf(self, x: Value) -> Value:
-        return self._compute(self.family.log_density, x)
+        return self._compute("density", x)
 
     def logcdf(self, x: Value) -> Value:
-        return np.minimum(self._compute(partial(self.family.log_tail, "below"), x), 0)
+        return self._compute("below", x)
 
     def logsf(self, x: Value) -> Value:
-        return np.minimum(self._compute(partial(self.family.log_tail, "above"), x), 0)
+        return self._compute("above", x)
 
     def pdf(self, x: Value) -> Value:
-        return np.exp(self.logpdf(x))
+        return self._compute("density", x, log=False)
 
     def cdf(self, x: Value) -> Value:
-        return np.exp(self.logcdf(x))
+        return self._compute("below", x, log=False)
 
     def sf(self, x: Value) -> Value:
-        return np.exp(self.logsf(x))
+        return self._compute("above", x, log=False)
 
     def quantile(self, q: Value) -> Value:
         """The least x with cdf(x) >= q."""
