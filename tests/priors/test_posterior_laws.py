@@ -1,6 +1,7 @@
 """Posteriors against conjugate closed forms."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
-from scipy import stats
+from scipy import integrate, stats
 
 import thetahat as th
 from thetahat import families
@@ -169,3 +170,27 @@ def test_the_plot_draws_the_density(table):
     assert posterior.plot(ax=ax) is ax.figure and len(posterior.plot().axes) == 2
     x, density = ax.lines[0].get_data()
     assert density == pytest.approx(stats.t(19, table.y.mean(), table.y.sem()).pdf(x), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", [2, 7], ids=["beside a peak", "with no peak"])
+def test_a_density_that_is_infinite_along_an_edge(seed):
+    y = np.sort(stats.genpareto(0.2).ppf(np.random.default_rng(seed).random(6)))
+
+    def marginal(shape):
+        """Below -1/2 the largest value's factor, a power of the distance to the edge, is quad's weight."""
+        edge, power = max(-shape * y[-1], 0), -1 / shape - 1
+
+        def density(scale, values=y):
+            return stats.genpareto.pdf(values, shape, scale=scale).prod() * stats.lognorm.pdf(scale, 1)
+
+        def rest(scale):
+            return density(scale, y[:-1]) * scale ** (-power - 1)
+
+        near = {"func": rest, "weight": "alg", "wvar": (power, 0)} if shape < -0.5 else {"func": density}
+        mass = integrate.quad(a=edge, b=edge + 1, **near)[0] + integrate.quad(density, edge + 1, np.inf)[0]
+        return mass * stats.norm.pdf(shape)
+
+    ends = [-5, -1, 0, 2, 6]
+    masses = [integrate.fixed_quad(np.vectorize(marginal), *pair, n=9)[0] for pair in pairwise(ends)]
+    fit = th.fit("gpd", y, prior={"scale": families.lognormal(0, 1), "shape": families.normal(0, 1)})
+    assert fit.posterior()["shape"].cdf(ends[1:]) == pytest.approx(np.cumsum(masses) / sum(masses), abs=2e-5)

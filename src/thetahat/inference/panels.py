@@ -100,8 +100,8 @@ def _further(panels: Panels, tops: Floats, scales: Floats, count: int) -> list[t
 
 def integrate(
     log_density: Callable[[Floats, Ints], Floats], breaks: Floats, floors: Floats, tolerance: float
-) -> tuple[Panels, bool]:
-    """Panels on which each line's density is resolved, and whether all of them are.
+) -> tuple[Panels, Floats]:
+    """Panels on which each line's density is resolved, and the log of the mass still in doubt on each.
 
     Every line starts from the `breaks`. Its error is relative to its mass, or to exp(floor) if that is more.
     """
@@ -115,7 +115,8 @@ def integrate(
     panels = evaluated(np.repeat(np.arange(count), len(first)), np.tile(first, (count, 1)))
     for _ in range(_MOST_ROUNDS):
         lines, widths = panels.lines, np.diff(panels.ends)[:, 0]
-        tops, scales = panels.tops(count)[lines], np.maximum(panels.log_masses(count), floors)[lines]
+        scales_by_line = np.maximum(panels.log_masses(count), floors)
+        tops, scales = panels.tops(count)[lines], scales_by_line[lines]
         errors = abs(np.exp(panels.logs - scales[:, None]) @ _TO_SERIES[-3:].T).sum(axis=1) * widths
         split = (errors > tolerance) | _hides_peak(panels, tops, floors[lines])
         split &= widths > 1e-13 * abs(panels.ends).max(axis=1)
@@ -126,4 +127,4 @@ def integrate(
         if not len(new_lines) or len(lines) > _MOST_PANELS * count:
             break
         panels = Panels.joined([panels.take(~split), evaluated(new_lines, new_ends)])
-    return panels, bool(errors.max() < 1000 * tolerance)
+    return panels, np.log(np.bincount(lines, errors, count)) + scales_by_line

@@ -28,7 +28,12 @@ class NoPosterior(ModelError):
 def summit(mode: Fitted) -> Fitted:
     """The density's highest point. It is inside the ranges even where the user's mode is at an end."""
     model = cast(WithPrior, mode.model).in_coordinates()
-    return Fitted.at(model, find_maximum(model, {}, mode.point[None] if mode.is_regular else None))
+    solution = find_maximum(model, {}, mode.point[None] if mode.is_regular else None)
+    if mode.is_regular and not solution.settled[0] and len(mode.point) <= 2:
+        # It may rise to an infinite edge, whose mass quadrature can judge. That needs only a centre.
+        solution = mode.solution.take(FIRST)
+        solution.jets[:, 0] = model.objective.values(solution.points, FIRST)
+    return Fitted.at(model, solution)
 
 
 def _covariances(model: Model, peaks: Solution) -> Floats:

@@ -21,6 +21,7 @@ _UNSETTLED = (
     "The posterior is too rough or too widely spread for quadrature to settle, and may be improper. "
     "Give every parameter a proper prior."
 )
+_MOST_DOUBT = 1e-3  # the share of the mass that may stay unresolved, as it does beside an infinite edge
 _FAINT_LINE = 7.0  # below the peak by this log, a line needs only absolute accuracy
 
 
@@ -44,12 +45,12 @@ def _breaks(density: PosteriorDensity, axes: Floats) -> list[Floats]:
     return [np.unique(ends[:, axis].round(9)) for axis in range(density.size)]
 
 
-def _ruled(density: PosteriorDensity, axes: Floats) -> tuple[Panels, Floats, bool]:
-    """Panels whose masses add up to 1, each line's origin, and whether the tolerance was met."""
+def _ruled(density: PosteriorDensity, axes: Floats) -> tuple[Panels, Floats, float]:
+    """Panels whose masses add up to 1, each line's origin, and the share of the mass in doubt."""
     objective, breaks = density.model.objective, _breaks(density, axes)
     tolerance = 1e-10 if density.size == 1 else 1e-6 if objective.has_kinks or objective.has_edges else 1e-8
     known: dict[float, tuple[Panels, float]] = {}
-    resolved = []
+    doubts: dict[float, float] = {}
 
     def origins(places: Floats) -> Floats:
         return density.peaks[0] + places[:, None] * axes[-1]  # type: ignore[no-any-return]
@@ -57,25 +58,25 @@ def _ruled(density: PosteriorDensity, axes: Floats) -> tuple[Panels, Floats, boo
     def log_masses(places: Floats, _: Ints | None = None) -> Floats:
         if len(new := np.setdiff1d(places, list(known))):
             starts = origins(new)
-            found, met = integrate(
+            found, logs = integrate(
                 lambda along, lines: density.logs(starts[lines] + along[:, None] * axes[0]),
                 breaks[0],
                 -_FAINT_LINE - np.log1p(abs(new)),
                 tolerance,
             )
-            resolved.append(met)
+            doubts.update(zip(new.tolist(), logs, strict=True))
             for line, (place, log) in enumerate(zip(new.tolist(), found.log_masses(len(new)), strict=True)):
                 known[place] = found.take(found.lines == line), log
             if sum(own.logs.size for own, _ in known.values()) > _MOST_VALUES:
                 raise NoPosterior(_UNSETTLED)
         return np.array([known[place][1] for place in places.tolist()])
 
-    places, weights = np.zeros(1), np.ones(1)
+    places, weights, doubt = np.zeros(1), np.ones(1), -np.inf
     if density.size == 2:
-        across, met = integrate(log_masses, breaks[1], np.array([-_FAINT_LINE]), 30 * tolerance)
+        across, [doubt] = integrate(log_masses, breaks[1], np.array([-_FAINT_LINE]), 30 * tolerance)
         places, weights = across.nodes.ravel(), across.weights.ravel()
-        resolved.append(met)
-    shifts = np.log(weights) - np.logaddexp.reduce(log_masses(places) + np.log(weights))
+    total = np.logaddexp.reduce(log_masses(places) + np.log(weights))
+    shifts = np.log(weights) - total
     lines = [known[place][0] for place in places.tolist()]
     panels = Panels.joined(
         [replace(own, lines=0 * own.lines + j, logs=own.logs + shifts[j]) for j, own in enumerate(lines)]
@@ -83,20 +84,20 @@ def _ruled(density: PosteriorDensity, axes: Floats) -> tuple[Panels, Floats, boo
     return (
         panels.take((np.exp(panels.logs) * panels.weights).sum(axis=1) > 1e-25),
         origins(places),
-        all(resolved),
+        np.exp(doubt - total) + np.exp(shifts + [doubts[place] for place in places.tolist()]).sum(),
     )
 
 
 def integrated(density: PosteriorDensity, quantity: Quantity) -> Law:
     axes = _axes(density, quantity)
-    panels, origins, resolved = _ruled(density, axes)
+    panels, origins, doubt = _ruled(density, axes)
 
     def points(along: Floats) -> Floats:
         return (origins[panels.lines, None] + along[:, :, None] * axes[0]).reshape(-1, density.size)  # type: ignore[no-any-return]
 
     nodes, weights = points(panels.nodes), (np.exp(panels.logs) * panels.weights).ravel()
     density.refuse_mass_at_walls(nodes, weights)
-    if not resolved:
+    if not doubt < _MOST_DOUBT:
         raise NoPosterior(_UNSETTLED)
     edges, heights, masses = panels.cells(int(np.clip(_CELLS // len(panels.lines), 16, 1024)))
     values = density.linked(quantity, points(edges)).reshape(edges.shape)
