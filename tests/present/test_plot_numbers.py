@@ -13,7 +13,7 @@ import thetahat as th
 from thetahat._api.plots.choice import panels_of
 from thetahat._api.plots.empirical import kaplan_meier, turnbull
 from thetahat.present.audit_panels import audit_rows
-from thetahat.present.panels import Band, Bars, Contours, Line, Points
+from thetahat.present.panels import Band, Bars, Contours, Line, Points, band_limits
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LUNG = pd.read_csv(EXAMPLES / "lung.csv")
@@ -246,3 +246,8 @@ def test_the_audit_draws_what_it_prints():
     assert [[*line.x] for line in marks(intervals, Line)] == [[*item.wald], [*item.ratio], [*item.default]]
     drawn = [point.x[0] / 100 for point in marks(coverage, Points)]
     assert drawn == pytest.approx([shares.wald, shares.profile, shares.default])
+
+
+def test_a_bands_infinite_end_does_not_squeeze_the_data():
+    limits = band_limits(np.array([0.0, 8.0]), np.array([[-1, np.nan], [9, np.inf]]), "linear")
+    assert limits == pytest.approx((-1.5, 9.5))

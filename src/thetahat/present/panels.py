@@ -121,9 +121,9 @@ def padded(low: float, high: float, scale: Scale = "linear", share: float = 0.05
 
 
 def band_limits(body: Floats, band: Floats, scale: Scale) -> tuple[float, float]:
-    """Limits that hold all of the body, and as much of a band as leaves the body readable."""
+    """Limits that hold all of the body, and as much of a band's finite part as leaves the body readable."""
     body = body[np.isfinite(body) & ((body > 0) | (scale != "log"))]
     if not len(body):
         return 0.1, 1
-    held = np.append(body, np.clip(band, *padded(body.min(), body.max(), scale, 1.2)))
-    return padded(np.nanmin(held), np.nanmax(held), scale)
+    held = np.append(body, np.clip(band[np.isfinite(band)], *padded(body.min(), body.max(), scale, 1.2)))
+    return padded(held.min(), held.max(), scale)
