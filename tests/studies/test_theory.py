@@ -54,6 +54,7 @@ def test_information(distribution, expected):
         F.pareto(1, 2),
         F.gpd(1, -1),
         F.gev(0, 1, -0.7),
+        F.gev(0, 1, -0.5),
         th.shifted("gamma")(2, 1, 0),
         boxed(0),
     ],
@@ -67,6 +68,23 @@ def test_a_moving_support_is_refused(distribution):
 def test_an_edge_that_is_known_or_fades_has_a_bound():
     assert th.cramer_rao(F.pareto(1, 2), 10, "shape", fixed="minimum") == pytest.approx(4 / 10)
     assert th.information(th.shifted("gamma")(5, 2, 1))[2, 2] == pytest.approx(1 / (4 * (5 - 2)))
+
+
+@pytest.mark.parametrize(("shape", "error"), [(0.3, 1e-10), (-0.35, 1e-10), (-0.45, 1e-6), (-0.49, 1e-4)])
+def test_the_gev_has_the_information_of_prescott_and_walden(shape, error):
+    p, g = (1 + shape) ** 2 * special.gamma(1 + 2 * shape), special.gamma(2 + shape)
+    q = g * (special.digamma(1 + shape) + (1 + shape) / shape)
+    last = np.pi**2 / 6 + (1 - EULER + 1 / shape) ** 2 - 2 * q / shape + p / shape**2
+    upper = [[p, g - p, p / shape - q], [0, 1 - 2 * g + p, EULER - 1 - (1 - g + p) / shape + q], [0, 0, last]]
+    units = np.array([2, 2 * shape, shape])
+    expected = (upper + np.triu(upper, 1).T) / np.outer(units, units)
+    assert_allclose(th.information(F.gev(1, 2, shape)), expected, rtol=error)
+
+
+def test_a_lower_edge_has_its_information_or_none():
+    assert th.information(th.shifted("gamma")(2.1, 2, 1))[2, 2] == pytest.approx(1 / (4 * 0.1), rel=1e-5)
+    with pytest.raises(th.ModelError, match="too nearly so"):  # no power law has set in within floats
+        th.information(th.shifted("lognormal")(0, 2.8, 1))
 
 
 @given(shape=st.floats(0.5, 50), scale=st.floats(1e-3, 1e3))

@@ -17,7 +17,6 @@ from thetahat.families import Distribution, Family
 from thetahat.inference.estimation import named
 from thetahat.inference.laws import checked_level
 from thetahat.inference.quantity import parameter_quantities
-from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO
 from thetahat.model.priors import with_prior
 from thetahat.model.refusals import check_user_density
 from thetahat.model.rows import FamilyModel
@@ -26,7 +25,7 @@ from thetahat.resampling.executors import checked_executor
 from thetahat.studies import estimators as rules
 from thetahat.studies import trials
 from thetahat.studies.matching import telling_orders
-from thetahat.studies.population import resized, rows_are_alike
+from thetahat.studies.population import is_plain_sample, resized
 from thetahat.studies.standards import standards
 
 MAX_N, MAX_SIZES = 10_000_000, 100
@@ -96,7 +95,7 @@ def _rule(
         with_prior(probe, mode.prior, mode.jacobian)
         return mode
     if item == "moments":
-        if not rows_are_alike(probe) or probe.constants.keys() & {SEEN_ABOVE.data, SEEN_UP_TO.data}:
+        if not is_plain_sample(probe):
             raise ModelError(
                 "The method of moments needs a plain sample: no covariates, censoring or truncation."
             )

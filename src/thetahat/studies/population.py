@@ -23,6 +23,11 @@ def rows_are_alike(model: FamilyModel) -> bool:
     return not model.designs and set(model.columns) == {Y.data}
 
 
+def is_plain_sample(model: FamilyModel) -> bool:
+    """With no covariates, censoring or truncation."""
+    return rows_are_alike(model) and not model.constants.keys() & {SEEN_ABOVE.data, SEEN_UP_TO.data}
+
+
 def resized(model: FamilyModel, n: int) -> FamilyModel:
     """The model on n rows, spread evenly over its own."""
     if n == model.rows:
