@@ -5,7 +5,9 @@ import pytest
 from scipy import integrate, stats
 
 import thetahat as th
+from thetahat.inference.goodness import goodness_of_fit
 from thetahat.inference.laws import weighted_chi_square_tail
+from thetahat.resampling.chunks import Streams
 
 pytestmark = pytest.mark.filterwarnings("ignore::thetahat.FitWarning")
 
@@ -124,3 +126,40 @@ def test_rank_finds_the_family_and_rules_out_others():
 def test_goodness_of_fit_allows_for_estimation():
     samples = np.random.default_rng(8).normal(size=(200, 30))
     assert size_is_right([th.rank(y, families=["normal"])["pvalue"].iloc[0] for y in samples])
+
+
+def observed_as(scheme, life, generator):
+    if scheme == "truncated":
+        return {"data": life[life > 0.3], "truncated": (0.3, None)}
+    if scheme == "intervals":
+        return {"data": np.floor(3 * life) / 3, "upper": (np.floor(3 * life) + 1) / 3}
+    stop = 2 if scheme == "stopped" else generator.exponential(4, len(life))
+    return {"data": np.minimum(life, stop), "event": life <= stop}
+
+
+@pytest.mark.parametrize("scheme", ["random", "stopped", "intervals", "truncated"])
+def test_goodness_of_fit_has_its_size_and_power_in_incomplete_data(scheme):
+    generator = np.random.default_rng(9)
+
+    def pvalue(life, seed):
+        options = observed_as(scheme, life, generator)
+        return th.rank(**options, families=["weibull"], reps=40, seed=seed)["pvalue"].iloc[0]
+
+    right = [pvalue(generator.weibull(1.5, 40), seed) for seed in range(80)]
+    assert stats.kstest(right, "uniform").pvalue > 0.01
+    assert pvalue(generator.lognormal(0, 0.8, 1500), 0) < 0.03
+
+
+def test_goodness_of_fit_survives_thinning_that_misses_every_censored_row():
+    life = np.random.default_rng(10).weibull(1.5, 20_000)
+    table = th.rank(life, event=np.arange(len(life)) != 1, families=["weibull", "lognormal"], reps=40)
+    assert table["pvalue"]["lognormal"] < 0.03 < table["pvalue"]["weibull"]
+
+
+def test_the_anderson_darling_statistic_of_a_family_with_no_cdf():
+    y = stats.skewnorm(3).rvs(60, random_state=1).round(1)
+    fit = th.fit("skew_normal", y)
+    loc, scale, shape = fit.params.values()
+    known = {"a": shape, "loc": loc, "scale": scale}
+    expected = stats.goodness_of_fit(stats.skewnorm, y, known_params=known, n_mc_samples=1).statistic
+    assert goodness_of_fit(fit._fitted, 5, Streams()).statistic == pytest.approx(expected, rel=1e-6)

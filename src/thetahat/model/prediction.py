@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from thetahat.calculus import Node, evaluate, number, substitute, symbol
 from thetahat.calculus.program import FIRST
 from thetahat.errors import DataError, ModelError, unknown_name
 from thetahat.families.domains import Domain, unit
+from thetahat.model.levels import levels
 from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, UPPER
 from thetahat.model.predictors import Linear, Nonlinear, covariate_name, fixed_name
 from thetahat.model.tables import Rows, Table, is_table, same_length
@@ -146,11 +146,7 @@ def feature(
 
 
 def tails(model: FamilyModel, points: Floats, owners: Ints) -> Floats:
-    family, y = model.family, model.y[owners % len(model.y)]
-    arguments = list(model.arguments(points, owners).swapaxes(0, 1))
-    below = np.exp(family.compute(partial(family.log_tail, "below"), y, arguments))
-    if family.support.discrete:
-        below -= np.exp(family.compute(family.logpdf, y, arguments)) / 2
+    below = levels(model, points, owners)
     return np.array([below, 1 - below]).clip(1e-16, 1)
 
 

@@ -114,7 +114,7 @@ def _limits(assessment: Assessment) -> tuple[bool, list[str]]:
         ]
     if estimator.bias or estimator.clusters is not None:
         return False, ["Coverage is not simulated for clustered or bias-reduced fits."]
-    return True, ["Goodness of fit is not tested for censored data."] * model.is_censored
+    return True, []
 
 
 def _to_boundary(domain: Domain, value: float, error: float) -> float:
