@@ -15,8 +15,8 @@ import numpy as np
 from stress_problems import main
 
 import thetahat as th
-from thetahat.model.maximum import units
 from thetahat.model.measures import angles, pass_cost
+from thetahat.model.probing import units
 
 FAULTS = ("crash", "hang", "silent NaN", "out of order", "too short")
 HANG_SECONDS = 60  # of processor time
@@ -64,7 +64,8 @@ def verdict(case):
         seconds, intervals = time.process_time() - started, fit.intervals()
         if not fit._fitted.solution.settled[0]:
             return "no maximum", ""
-        short = left_out(fit)
+        codes = [finding.code for finding in fit._irregularities]
+        short = [] if "unbounded" in codes else left_out(fit)  # a profile keeps clear of a spike
     except th.DataError:
         return "refused", ""
     except Exception as error:
@@ -80,7 +81,6 @@ def verdict(case):
         "out of order": (ends[:, 0] >= ends[:, 1]).any() and intervals,
         "too short": "; ".join(short),
     }
-    codes = [finding.code for finding in fit._irregularities]
     return next(((fault, f"{codes} {text}") for fault, text in faults.items() if text), ("sound", ""))
 
 

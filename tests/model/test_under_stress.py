@@ -25,8 +25,16 @@ def assert_no_faults(monkeypatch, script, seeds):
 
 def test_random_problems_have_no_faults(monkeypatch):
     outrun_floats_or_hide_corners = [125, 139, 262, 486, 649, 1884, 3912, 8239]
-    hide_peaks = [23830, 25193, 26154, 26725, 36028, 38862, 42028]
+    hide_peaks = [23830, 25193, 26154, 26725, 36028, 38862, 42028, 72591]
     assert_no_faults(monkeypatch, "stress", [*range(30), *outrun_floats_or_hide_corners, *hide_peaks])
+
+
+def test_peaks_of_censored_data_are_found(monkeypatch):
+    assert_no_faults(monkeypatch, "stress", [65090, 67124])
+
+
+def test_random_problems_have_sound_intervals(monkeypatch):
+    assert_no_faults(monkeypatch, "stress_intervals", [1, 2, 3])
 
 
 @pytest.mark.filterwarnings("ignore::thetahat.FitWarning")

@@ -1,6 +1,6 @@
 """Tracing, exact derivatives and fast evaluation. This layer knows no statistics."""
 
-from thetahat.calculus.graph import ONE, ZERO, Node, constant, ordered, substitute, symbol
+from thetahat.calculus.graph import ONE, ZERO, Node, constant, has_call, ordered, substitute, symbol
 from thetahat.calculus.operations import call, number, primitive, refined, weigh, where
 from thetahat.calculus.program import Program, evaluate
 from thetahat.calculus.rules import NoDerivative, derivative, differentiate, jet
@@ -17,6 +17,7 @@ __all__ = [
     "derivative",
     "differentiate",
     "evaluate",
+    "has_call",
     "jet",
     "number",
     "ordered",

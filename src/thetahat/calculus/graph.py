@@ -217,3 +217,8 @@ def substitute(roots: list[Node], replacements: Mapping[Node, Node]) -> list[Nod
     return rewrite(
         roots, lambda node, args: replacements[node] if node in replacements else rebuild(node, args)
     )
+
+
+def has_call(roots: Iterable[Node]) -> bool:
+    """Whether evaluating them calls back into Python, for quadrature or for a user's own code."""
+    return any(node.op == "call" for node in ordered(roots))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from thetahat.arrays import Floats, Ints, Value
-from thetahat.calculus.graph import Node, make, ordered, rewrite, symbol
+from thetahat.calculus.graph import Node, has_call, make, ordered, rewrite, symbol
 from thetahat.calculus.interpreter import Tape
 from thetahat.calculus.lowering import FOR_BOTH, lower
 from thetahat.calculus.operations import C_FUNCTIONS, SCIPY_FUNCTIONS, number
@@ -67,7 +67,7 @@ class Program:
                 f"The model's derivatives take {len(nodes):,} operations; the limit is {MAX_NODES:,}."
             )
         self._size = len(nodes)
-        compilable = self._size <= _MAX_KERNEL_NODES and not any(node.op == "call" for node in nodes)
+        compilable = self._size <= _MAX_KERNEL_NODES and not has_call(outputs)
         self._tier = Tier(self.recipe, 0.7 + 0.002 * self._size) if compilable else None
 
     def is_compiled(self, cells: float) -> bool:

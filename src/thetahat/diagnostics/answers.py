@@ -8,10 +8,10 @@ import numpy as np
 
 from thetahat.arrays import Floats
 from thetahat.diagnostics.assessment import BOOTSTRAPPING, CALIBRATING, Assessment
-from thetahat.diagnostics.choice import Choice, affords_ends, choose, doubts, is_sparse
+from thetahat.diagnostics.calibrating import calibration, calibration_note
+from thetahat.diagnostics.choice import Choice, choose, doubts
 from thetahat.errors import ModelError
 from thetahat.inference import bootstrap
-from thetahat.inference.calibration import Cutoffs, cutoffs_at_ends, cutoffs_at_fit
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.hypotheses import Hypothesis, Test
 from thetahat.inference.intervals import Interval, edge_offsets, inflation, profile_limits, wald_interval
@@ -21,7 +21,6 @@ from thetahat.model.protocol import has_rows
 
 INTERVAL_METHODS = ("auto", "wald", "profile", "calibrated", "sandwich", "bootstrap")
 TEST_METHODS = ("auto", "lr", "wald", "score", "simulated", "sandwich")
-_OFTEN_IRREGULAR = 0.02
 
 
 def _walds(assessment: Assessment, quantities: Sequence[Quantity], level: float) -> list[Interval]:
@@ -57,59 +56,20 @@ def _profiles(assessment: Assessment, quantities: Sequence[Quantity], level: flo
     )
 
 
-def calibration(assessment: Assessment, quantities: Sequence[Quantity], level: float) -> list[Cutoffs]:
+def _calibrated(
+    assessment: Assessment, quantities: Sequence[Quantity], level: float, asked_for: bool = False
+) -> list[Interval]:
     peak = assessment.estimation.peak("Calibration", plain=True)
-    streams = assessment.streams.for_purpose(CALIBRATING)
-    at_limit, sparse = peak.curvature.at_limit.any(), is_sparse(assessment)
-    central = [item for item in quantities if not (at_limit or (sparse and affords_ends(assessment, item)))]
-    found = dict(zip(central, cutoffs_at_fit(peak, central, level, streams) if central else [], strict=True))
-    for quantity in quantities:
-        cutoffs = found.get(quantity)
-        if cutoffs is None or (
-            cutoffs.at_limit + cutoffs.failed > _OFTEN_IRREGULAR * cutoffs.replicates
-            and affords_ends(assessment, quantity)
-        ):
-            found[quantity] = cutoffs_at_ends(peak, quantity, level, streams)
-    return [found[quantity] for quantity in quantities]
-
-
-def _calibration_note(quantity: Quantity, cutoffs: Cutoffs, at_edge: bool) -> str:
-    if cutoffs.failed and not cutoffs.replicates:
-        return (
-            f"Most data simulated from the fit have no maximum, so the profile of {quantity.name} is not "
-            "calibrated."
-        )
-    if cutoffs.offsets[0] * cutoffs.offsets[1] > 0:
-        side = "below" if cutoffs.offsets[0] > 0 else "above"
-        return (
-            f"The interval of {quantity.name} leaves out the estimate, which "
-            + ("as an edge of the data is always " if at_edge else "in simulated data nearly always falls ")
-            + f"{side} the truth."
-        )
-    if cutoffs.failed > 0.01 * cutoffs.replicates:
-        return (
-            f"Up to {cutoffs.failed / cutoffs.replicates:.0%} of the simulated data sets had no maximum, "
-            "and were left out."
-        )
-    return ""
-
-
-def _calibrated(assessment: Assessment, quantities: Sequence[Quantity], level: float) -> list[Interval]:
-    peak = assessment.estimation.peak("Calibration", plain=True)
-    found = calibration(assessment, quantities, level)
+    found = calibration(assessment, quantities, level, asked_for)
     offsets = np.array([cutoffs.offsets for cutoffs in found])
+    ends = _at_offsets(assessment, peak, quantities, offsets, level, "calibrated")
     return [
         replace(
             interval,
-            method="calibrated" if cutoffs.replicates or not cutoffs.failed else "profile",
-            note=_calibration_note(quantity, cutoffs, bool(peak.curvature.at_edge[0, quantity.reads].any())),
+            method="calibrated" if cutoffs.was_simulated else "profile",
+            note=calibration_note(quantity, cutoffs, bool(peak.curvature.at_edge[0, quantity.reads].any())),
         )
-        for interval, quantity, cutoffs in zip(
-            _at_offsets(assessment, peak, quantities, offsets, level, "calibrated"),
-            quantities,
-            found,
-            strict=True,
-        )
+        for interval, quantity, cutoffs in zip(ends, quantities, found, strict=True)
     ]
 
 
@@ -154,11 +114,8 @@ def _with_other_peaks(assessment: Assessment, quantity: Quantity, interval: Inte
 def _final(assessment: Assessment, quantity: Quantity, choice: Choice, interval: Interval) -> Interval:
     fitted, level = assessment.fitted, interval.level
     interval = replace(interval, note=interval.note or choice.note)
-    if (
-        choice.method == "profile"
-        and quantity.reads.sum() == 1
-        and fitted.curvature.at_edge[0, quantity.reads].all()
-    ):
+    is_edge = quantity.reads.sum() == 1 and fitted.curvature.at_edge[0, quantity.reads].all()
+    if is_edge and interval.method == "profile" and not fitted.curvature.at_limit[0].any():
         offsets = edge_offsets(fitted, quantity, level)[None]
         [interval] = _at_offsets(assessment, fitted, [quantity], offsets, level, "profile")
         return replace(
@@ -180,6 +137,8 @@ def intervals(
 ) -> list[Interval]:
     if not (quantities and assessment.fitted.solution.settled[0]):
         return _missing(assessment, quantities, level)
+    if method == "calibrated":
+        return _calibrated(assessment, quantities, level, asked_for=True)
     if method != "auto":
         return _BY_METHOD[method](assessment, quantities, level)
     if not assessment.estimation.covariance.is_sandwich:

@@ -16,6 +16,9 @@ HARMLESS_SHIFT = 0.15  # standard errors; it costs a quarter of a point of cover
 CALIBRATION_BUDGET = 40_000
 MANY_PARAMETERS_ALLOWANCE = 8  # times the budget, where nothing cheaper comes near the level
 AT_ENDS_COST = 6
+# Replicates with no ordinary maximum take many more passes. This bounds them all, to about ten seconds.
+WORK_BUDGET = 1e9
+PAST_BUDGET = "is past the budget of work; ask for method='calibrated' if you can wait."
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,18 @@ class Choice:
     note: str = ""
 
 
+def _alike(assessment: Assessment, quantity: Quantity) -> int:
+    """The number of parameters that it shares a budget with."""
+    return assessment.size if assessment.is_coefficient(quantity) else max(1, len(assessment.others))
+
+
 def _affords(assessment: Assessment, quantity: Quantity, rounds: int) -> bool:
-    alike = assessment.size if assessment.is_coefficient(quantity) else max(1, len(assessment.others))
     budget = CALIBRATION_BUDGET * (MANY_PARAMETERS_ALLOWANCE if assessment.has_many_parameters else 1)
-    return pass_cost(assessment.model, simulated=True) * alike * rounds <= budget
+    return pass_cost(assessment.model, simulated=True) * _alike(assessment, quantity) * rounds <= budget
+
+
+def work_allowed(assessment: Assessment, quantity: Quantity) -> float:
+    return WORK_BUDGET / _alike(assessment, quantity)
 
 
 def is_sparse(assessment: Assessment) -> bool:
@@ -72,10 +83,9 @@ def choose(assessment: Assessment, quantity: Quantity) -> Choice:
     at_limit = fitted.curvature.at_limit.any()
     if _affords(assessment, quantity, AT_ENDS_COST if at_limit else 1):
         return Choice("calibrated")
-    ask = "is past the budget of work; ask for method='calibrated' if you can wait."
     if asymmetry > CLEARLY_BENT or affords_profile:
-        return Choice("profile", f"Calibrating the profile intervals {ask}")
-    return Choice("wald", f"Checking the Wald intervals by profile and simulation {ask}")
+        return Choice("profile", f"Calibrating the profile intervals {PAST_BUDGET}")
+    return Choice("wald", f"Checking the Wald intervals by profile and simulation {PAST_BUDGET}")
 
 
 def doubts(assessment: Assessment, quantity: Quantity) -> str:

@@ -1,5 +1,6 @@
 """Cut-offs for the profile, from the signed likelihood root in simulated data."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +17,8 @@ from thetahat.inference.profile import profile_ends
 from thetahat.inference.quantity import Quantity
 from thetahat.inference.root_law import RootLaw
 from thetahat.inference.surrogate import maximum_at_truth
-from thetahat.model.measures import evidence, pass_cost
+from thetahat.model import effort
+from thetahat.model.measures import call_cost, evidence, pass_cost
 from thetahat.model.protocol import RowModel
 from thetahat.resampling.chunks import Streams, in_chunks
 from thetahat.resampling.replicates import moved_to, refit
@@ -27,6 +29,7 @@ _PILOTS, _PILOT_REPLICATES = 2, 500  # rough rounds that find where to simulate 
 _STEADY = 0.2  # a change of cut-off that is within a pilot's simulation error
 # The cost of a pass below which twice the replicates go unnoticed, and below which controls do little.
 _CHEAP, _TINY = 120, 50
+_USUAL_PASSES = 40  # ample for one replicate that has an ordinary maximum
 
 
 @dataclass
@@ -37,6 +40,11 @@ class Cutoffs:
     replicates: int
     failed: int
     at_limit: int = 0
+    afforded: bool = True
+
+    @property
+    def was_simulated(self) -> bool:
+        return self.afforded and bool(self.replicates or not self.failed)
 
 
 def _is_smooth(fitted: Fitted) -> bool:
@@ -48,7 +56,7 @@ def _is_smooth(fitted: Fitted) -> bool:
 def _replicates(fitted: Fitted, hypotheses: Sequence[Sequence[Quantity]]) -> int:
     controlled = _is_smooth(fitted) and not evidence(fitted.model).discrete and len(hypotheses[0]) == 1
     is_cheap = pass_cost(fitted.model, simulated=True) <= (_TINY if controlled else _CHEAP)
-    return _REPLICATES * (1 + is_cheap)
+    return _REPLICATES * (1 + (is_cheap and not fitted.curvature.at_limit.any()))
 
 
 def refit_with_roots(
@@ -83,12 +91,17 @@ def _chunk_of_roots(
     hypotheses: Sequence[Sequence[Quantity]],
     lengths: Floats,
     directions: Floats,
+    allowance: float,
     generator: np.random.Generator,
     count: int,
 ) -> Floats:
     replicates = model.simulate(point, generator, count)
     truth = moved_to(replicates, model.parameters(point[None], FIRST)[0][0])
-    solution, roots = refit_with_roots(replicates, truth, hypotheses, lengths)
+    cost = pass_cost(model, simulated=True)
+    with effort.limited(
+        count * len(hypotheses) * max(allowance, _USUAL_PASSES * cost), call_cost(model), cost
+    ):
+        solution, roots = refit_with_roots(replicates, truth, hypotheses, lengths)
     table = [*roots, solution.status == Status.FLAT]
     if len(directions):
         size = len(point)
@@ -100,9 +113,17 @@ def _chunk_of_roots(
 
 
 def simulated_roots(
-    fitted: Fitted, point: Floats, hypotheses: Sequence[Sequence[Quantity]], streams: Streams, count: int = 0
+    fitted: Fitted,
+    point: Floats,
+    hypotheses: Sequence[Sequence[Quantity]],
+    streams: Streams,
+    count: int = 0,
+    budget: float = math.inf,
 ) -> tuple[list[RootLaw], int]:
-    """Each root's law in data simulated at the point, and how many of the fits ran to a limit."""
+    """Each root's law in data simulated at the point, and how many of the fits ran to a limit.
+
+    It raises `OverBudget` if the refits are on course to take more than the budget for each hypothesis.
+    """
     model, size = fitted.rows_for("Simulation"), len(hypotheses)
     directions = np.empty((0, len(point)))
     if _is_smooth(fitted):
@@ -110,8 +131,9 @@ def simulated_roots(
             np.array([delta(fitted, each[0]).slopes[0] for each in hypotheses])
             @ fitted.curvature.working_cov[0]
         )
-    task = partial(_chunk_of_roots, model, point, hypotheses, fitted.lengths, directions)
-    table = np.hstack(in_chunks(task, count or _replicates(fitted, hypotheses), model, streams))
+    count = count or _replicates(fitted, hypotheses)
+    task = partial(_chunk_of_roots, model, point, hypotheses, fitted.lengths, directions, budget / count)
+    table = np.hstack(in_chunks(task, count, model, streams))
     controls = table[size + 1 :].reshape(-1, size, table.shape[1]).swapaxes(0, 1)
     return list(map(RootLaw, table[:size], controls)), int(table[size].sum())
 
@@ -124,14 +146,17 @@ def _cutoffs(law: RootLaw, level: float, at_limit: int = 0) -> Cutoffs:
 
 
 def cutoffs_at_fit(
-    fitted: Fitted, quantities: Sequence[Quantity], level: float, streams: Streams
+    fitted: Fitted, quantities: Sequence[Quantity], level: float, streams: Streams, budget: float = math.inf
 ) -> list[Cutoffs]:
     """Exact, up to simulation error, wherever the root is a pivot."""
-    laws, at_limit = simulated_roots(fitted, fitted.point, [[quantity] for quantity in quantities], streams)
+    hypotheses = [[quantity] for quantity in quantities]
+    laws, at_limit = simulated_roots(fitted, fitted.point, hypotheses, streams, budget=budget)
     return [_cutoffs(law, level, at_limit) for law in laws]
 
 
-def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: Streams) -> Cutoffs:
+def cutoffs_at_ends(
+    fitted: Fitted, quantity: Quantity, level: float, streams: Streams, budget: float = math.inf
+) -> Cutoffs:
     """Each end's cut-off from data simulated at that end, which inverts a simulated test.
 
     Near a boundary, and for sparse counts, the root's law at the estimate says little of its law there.
@@ -139,14 +164,15 @@ def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: S
     result = Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, 0)
     # Data that point past a limit must not shrink the interval to nothing.
     at_limit = fitted.curvature.at_limit[0, quantity.reads].any()
-    one_sided = two_sided_quantile(max(2 * level - 1, 0))
+    one_sided, is_closed = two_sided_quantile(max(2 * level - 1, 0)), np.ones(2, bool)
 
     def update(sides: Ints, count: int) -> Floats:
         before = result.offsets[sides]
         ends = profile_ends(fitted, [quantity], 0 * sides, 0 * sides, before)
-        closed = np.isfinite(ends.values)
+        is_closed[sides] = closed = np.isfinite(ends.values)
         for side, point in zip(sides[closed], ends.points[closed], strict=True):
-            found = _cutoffs(simulated_roots(fitted, point, [[quantity]], streams, count)[0][0], level)
+            share = budget / (6 if count else 3)
+            found = _cutoffs(simulated_roots(fitted, point, [[quantity]], streams, count, share)[0][0], level)
             offset = found.offsets[side]
             result.offsets[side] = (
                 np.copysign(max(abs(offset), one_sided), side - 0.5) if at_limit else offset
@@ -159,5 +185,5 @@ def cutoffs_at_ends(fitted: Fitted, quantity: Quantity, level: float, streams: S
     moving = np.arange(2)
     for _ in range(_PILOTS):
         moving = moving[update(moving, _PILOT_REPLICATES) > _STEADY]
-    update(np.arange(2), 0)
+    update(np.flatnonzero(is_closed), 0)
     return result

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from thetahat.arrays import Flags, Floats, Ints
-from thetahat.model.climbing import along_axes, units, values_around
+from thetahat.model.probing import along_axes, units, values_around
 from thetahat.model.protocol import Model, has_sums
 from thetahat.model.rows import FamilyModel
 from thetahat.solver import Solution, Status
@@ -30,6 +30,7 @@ class Curvature:
     at_edge: Flags  # on an edge of the support, or on a kink with no measure of information
     at_limit: Flags  # running to an end of its range
     on_ridge: Flags  # not identified
+    pinned: Flags  # at a bound that its coordinate reaches only at infinity
     all_regular: bool = False  # so that no flag is set
 
     @property
@@ -105,6 +106,7 @@ class _Irregular:
                 moved &= stops[:, None]
                 inside = (low < ends) & (ends < high)  # so the data set this bound
                 result.values[index] = np.where(moved, ends, result.values[index])
+                result.pinned[index] |= moved
                 result.at_edge[index] |= moved & inside
                 result.at_limit[index] |= moved & ~inside
         return pinned
@@ -174,8 +176,8 @@ def invert(information: Floats) -> Floats:
 def examine(model: Model, solution: Solution) -> Curvature:
     owners = np.arange(len(solution.points))
     values, jacobian, _ = model.parameters(solution.points, owners)
-    flags, converged = np.zeros((3, *values.shape), bool), solution.status <= Status.CORNER
-    result = Curvature(values, jacobian, solution.inverse, converged, flags[0], flags[1], flags[2])
+    flags, converged = np.zeros((4, *values.shape), bool), solution.status <= Status.CORNER
+    result = Curvature(values, jacobian, solution.inverse, converged, flags[0], flags[1], flags[2], flags[3])
     if solution.worst == Status.CONVERGED:
         result.all_regular = not model.unidentified
     else:

@@ -50,6 +50,11 @@ class Fitted:
             return np.minimum(1 / np.sqrt(abs(self.solution.hessian[0].diagonal())), self.model.reach[0])  # type: ignore[no-any-return]
         return units(self.model.objective, self.point[None], FIRST, self.model.reach)[0]  # type: ignore[no-any-return]
 
+    @cached_property
+    def flat(self) -> dict[object, bool]:
+        """What `is_flat` has found, since that may take a profile."""
+        return {}
+
     def rows_for(self, purpose: str) -> RowModel:
         if not has_rows(self.model):
             raise ModelError(

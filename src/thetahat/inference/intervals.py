@@ -41,7 +41,13 @@ class Interval:
 
 def is_flat(fitted: Fitted, quantity: Quantity) -> bool:
     """Whether its first derivative all but vanishes, so that the delta method needs its second-order term."""
-    if quantity.row is not None or (linear := delta(fitted, quantity)).meaningless[0]:
+    if quantity.row is None and quantity not in fitted.flat:
+        fitted.flat[quantity] = _is_flat(fitted, quantity)
+    return fitted.flat.get(quantity, False)
+
+
+def _is_flat(fitted: Fitted, quantity: Quantity) -> bool:
+    if (linear := delta(fitted, quantity)).meaningless[0]:
         return False
     [first], [second] = linear.variances(fitted.curvature.working_cov)
     if not (second > first and math.isfinite(fitted.loglik)):
@@ -95,7 +101,10 @@ def profile_limits(peak: Fitted, quantities: Sequence[Quantity], offsets: Floats
 
 
 def edge_offsets(peak: Fitted, quantity: Quantity, level: float) -> Floats:
-    """At a jump of the density the fall in log-likelihood is exponential, and is all to one side."""
+    """At a jump of the density the fall in log-likelihood is exponential. Often it is all to one side."""
     [[low, high]] = profile_limits(peak, [quantity], np.array([[-1.0, 1.0]]))
+    share = (quantity.at(peak.curvature.values)[0] - low) / (high - low)
+    if 1e-6 < share < 1 - 1e-6:  # as for a slope, whose error may have either sign
+        return np.array([-1, 1]) * math.sqrt(-2 * math.log((1 - level) / 2))
     depths = np.sqrt(-2 * np.log([(1 + level) / 2, (1 - level) / 2]))
     return depths if (low + high) / 2 > quantity.at(peak.curvature.values)[0] else -depths[::-1]  # type: ignore[no-any-return]

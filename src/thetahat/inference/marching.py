@@ -50,9 +50,7 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
     if depth < 1e-6 or not unit > 0 or not np.isfinite(centre):
         return centre, point
     # Back from a limit the profile stays level for as long as the search ran toward it.
-    ran_to_edge = (
-        solution.status[owner] == Status.FLAT and fitted.curvature.at_edge[owner, quantity.reads].all()
-    )
+    ran_to_edge = (fitted.curvature.pinned & fitted.curvature.at_edge)[owner, quantity.reads].all()
     at_limit = ran_to_edge or fitted.curvature.at_limit[owner].any()
     level_until = 2 * max(0.0, side * (start - centre)) if at_limit else 0.0
     if ran_to_edge and not level_until:

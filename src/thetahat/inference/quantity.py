@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from thetahat.arrays import Flags, Floats, Ints
-from thetahat.calculus import Node, NoDerivative, evaluate, jet, ordered, substitute, symbol
+from thetahat.calculus import Node, NoDerivative, evaluate, has_call, jet, ordered, substitute, symbol
 from thetahat.families.domains import Domain, real
 from thetahat.model.measures import shared_form
 from thetahat.model.protocol import Model
@@ -72,7 +72,7 @@ class Quantity:
     @cached_property
     def is_slow(self) -> bool:
         """Whether it takes quadrature, or a call to a user's function."""
-        return any(node.op == "call" for node in ordered([self.graph]))
+        return has_call([self.graph])
 
     def _differenced(self, inputs: Floats) -> Floats:
         assert self.steps is not None

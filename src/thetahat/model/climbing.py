@@ -2,56 +2,22 @@
 
 import numpy as np
 
-from thetahat.arrays import Flags, Floats, Ints, Value
+from thetahat.arrays import Flags, Floats, Ints
+from thetahat.model import effort
+from thetahat.model.false_tops import ran_away, unsettle_spikes
+from thetahat.model.probing import along_axes, units, values_around
 from thetahat.model.protocol import Objective
-from thetahat.solver import Solution, Status, follow_smoothing, follow_valleys, hold_corners, newton
+from thetahat.solver import Jets, Solution, Status, follow_smoothing, follow_valleys, hold_corners, newton
 
 _FEW_COORDINATES = 4  # with more, a corner seldom lies along an axis
 _LONG_WAY = 2.0  # units travelled that suggest a valley
-_STALLED_NEARBY = 6.0
-
-
-def values_around(objective: Objective, points: Floats, owners: Ints, moves: Floats) -> Floats:
-    """(2, points, moves): the values after each move (points, moves, coordinates), and after its opposite."""
-    probes = points[:, None] + np.stack([moves, -moves])
-    repeated = np.tile(np.repeat(owners, moves.shape[1]), 2)
-    return objective.values(probes.reshape(len(repeated), -1), repeated).reshape(probes.shape[:3])
-
-
-def along_axes(lengths: Value) -> Floats:
-    """A move along each axis, as (points, moves, coordinates)."""
-    return np.asarray(lengths[:, None] * np.eye(lengths.shape[1]))
-
-
-def units(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> Floats:
-    """For each coordinate, a length over which the log-likelihood changes appreciably.
-
-    It is 1 for logs and the like. For the others it is found by trial, since only the data set their scale.
-    """
-    lengths, unscaled = np.ones(points.shape), np.asarray(np.isinf(reach).any(axis=0))
-    if not unscaled.any():
-        return lengths
-    here, axes = objective.values(points, owners)[:, None], np.eye(len(unscaled))[unscaled]
-    enough = 0.05 * (1 + 0.02 * abs(here))
-    low, high = np.full((2, len(points), len(axes)), [[[-40.0]], [[40.0]]])  # powers of 10
-    for _ in range(7):
-        middle = (low + high) / 2
-        change = abs(values_around(objective, points, owners, 10 ** middle[:, :, None] * axes) - here)
-        far = ~(np.fmin(*change) < enough)
-        low, high = np.where(far, low, middle), np.where(far, middle, high)
-    lengths[:, unscaled] = np.where(high < 40, 10**high, np.maximum(abs(points[:, unscaled]), 1))
-    return lengths
-
-
-def beside_wall(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> Flags:
-    """Whether a change in the ninth digit of some coordinate makes the objective not finite."""
-    moves = along_axes(np.where(reach > 0, 1e-9 * (abs(points) + np.isfinite(reach)), 0))
-    walled: Flags = np.asarray(~np.isfinite(values_around(objective, points, owners, moves)).all(axis=(0, 2)))
-    return walled
+_NARROW = 0.01  # of the usual rounding of a corner
+_STAGE, _HEIGHT_KNOWN = 30, 1e-4  # evaluations, and a decrement
 
 
 def _keep_better(solution: Solution, index: Ints, other: Solution) -> None:
     better = other.settled & ~(other.values < solution.values[index] - 1e-6 * (1 + 1e-6 * abs(other.values)))
+    better &= other.values > -np.inf
     better |= ~solution.settled[index] & (other.values > solution.values[index])
     other.starts = solution.starts[index]
     other.status[other.status == Status.INFEASIBLE] = Status.STALLED  # it did not begin there
@@ -96,22 +62,28 @@ class _Climb:
             )
             _keep_better(self.solution, index, held)
 
-    def smooth(self, index: Ints) -> None:
+    def smooth(self, index: Ints, narrowing: float = 1.0) -> None:
         objective, (points, owners, reach) = self.objective, self._of(index)
         if objective.has_edges:
             points = _off_edges(objective, points, owners, reach)
         result = follow_smoothing(
-            lambda width: objective.smoothed(width, points, owners), points, owners, reach
+            lambda width: objective.smoothed(narrowing * width, points, owners), points, owners, reach
         )
         result.jets[:, 0] = objective.values(result.points, owners)
         _keep_better(self.solution, index, result)
-        self.hold(index[result.settled], int(points.shape[1] <= _FEW_COORDINATES))
+        leaked = result.values == -np.inf  # a wide rounding can carry the top out of the support
+        self.hold(index[result.settled & ~leaked], int(points.shape[1] <= _FEW_COORDINATES))
+        if narrowing == 1 and leaked.any():
+            self.smooth(index[leaked], _NARROW)
 
     def over_corners(self, index: Ints) -> None:
         status = self.solution.status
         status[index[status[index] == Status.CONVERGED]] = Status.STALLED
         if not self.objective.numerical:
-            self.smooth(index)
+            if self.reach.shape[1] <= _FEW_COORDINATES:  # Newton's steps may have closed in on the corner
+                self.hold(index, 0)
+            if len(rest := index[status[index] > Status.CORNER]):
+                self.smooth(rest)
         self.hold(index[status[index] > Status.CORNER], 8 if self.objective.numerical else 3)
 
     def along_valleys(self, index: Ints) -> None:
@@ -126,10 +98,10 @@ class _Climb:
             followed = follow_valleys(self.objective.jets, stuck, owners[far], reach[far], leaders)
             _keep_better(solution, index[far], followed)
         if points.shape[1] <= _FEW_COORDINATES and not self.objective.numerical:
-            # A search that stalls close to home has often met a corner that the graph does not show,
-            # as where the end of a support crosses a censoring limit.
-            near = travelled.max(axis=1) <= _STALLED_NEARBY
-            self.hold(index[near & (solution.status[index] == Status.STALLED)], 3)
+            # A search may stall on a corner that the graph does not show, as where the end of a support
+            # crosses a censoring limit.
+            near = travelled.max(axis=1) <= 3 * _LONG_WAY
+            self.hold(index[near & (solution.status[index] == Status.STALLED)], 0)
 
 
 def _from_corners(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> Solution:
@@ -143,6 +115,22 @@ def _from_corners(objective: Objective, points: Floats, owners: Ints, reach: Flo
     going.hold(np.flatnonzero((touching | straight) & np.isfinite(solution.values)), 0)
     if len(rest := np.flatnonzero(solution.status > Status.CORNER)):
         solution.put(rest, newton(objective.jets, points[rest], owners[rest], going.reach[rest], 80))
+    return solution
+
+
+def _briskly(jets: Jets, points: Floats, owners: Ints, reach: Floats) -> Solution:
+    """Like `newton`, but a long run ends once its height is known, or once it is plainly up a spike."""
+    solution, reach = newton(jets, points, owners, reach, _STAGE), np.broadcast_to(reach, points.shape)
+    for stage in range(4):
+        unfinished = solution.status == Status.STEP_LIMIT
+        solution.status[unfinished & (solution.decrement < _HEIGHT_KNOWN)] = Status.FLAT
+        rest = np.flatnonzero((solution.status == Status.STEP_LIMIT) & ~ran_away(solution, reach))
+        if stage == 3 or not len(rest):
+            break
+        solution.put(
+            rest, newton(jets, solution.points[rest], owners[rest], reach[rest], (stage + 1) * _STAGE)
+        )
+        solution.starts[rest] = points[rest]
     return solution
 
 
@@ -161,13 +149,13 @@ def climb(objective: Objective, points: Floats, owners: Ints, reach: Floats) -> 
         if len(index := np.flatnonzero(stuck & np.isfinite(solution.values))):
             _Climb(objective, solution, owners, reach).over_corners(index)
     else:
-        solution = newton(objective.jets, points, owners, reach)
-    if solution.worst <= Status.CORNER:
-        return solution
-    if points.shape[1] > 1 and len(index := np.flatnonzero(~solution.settled & np.isfinite(solution.values))):
-        _Climb(objective, solution, owners, reach).along_valleys(index)
-    if not objective.has_edges and len(flat := np.flatnonzero(solution.status == Status.FLAT)):
-        # With no edge to rest on, level ground beside a wall is the foot of a pole.
-        walled = beside_wall(objective, solution.points[flat], owners[flat], reach[flat % len(reach)])
-        solution.status[flat[walled]] = Status.STALLED
+        solution = (_briskly if effort.is_limited() else newton)(objective.jets, points, owners, reach)
+    if solution.worst > Status.CORNER:
+        stuck = ~solution.settled & np.isfinite(solution.values)
+        if effort.is_limited():
+            stuck &= ~ran_away(solution, reach)
+        if points.shape[1] > 1 and len(index := np.flatnonzero(stuck)):
+            _Climb(objective, solution, owners, reach).along_valleys(index)
+    if not objective.has_edges:
+        unsettle_spikes(objective, solution, owners, reach)
     return solution

@@ -15,8 +15,8 @@ from thetahat.calculus import (
     NoDerivative,
     Program,
     derivative,
+    has_call,
     jet,
-    ordered,
     primitive,
     substitute,
     symbol,
@@ -109,7 +109,7 @@ class Likelihood:
     @cached_property
     def is_slow(self) -> bool:
         """Whether a row takes quadrature or differences."""
-        return bool(self.numerical) or any(node.op == "call" for node in ordered([self.term]))
+        return bool(self.numerical) or has_call([self.term])
 
     def _below_data(self) -> list[tuple[Node, Node]]:
         pairs = zip(self.form.scalars, self.form.estimates, strict=True)
@@ -158,7 +158,7 @@ class Likelihood:
         total: Node | None = None
         for kind in sorted(kinds):
             part = term(kind, Y, UPPER)
-            if len(kinds) > 1 and kind != "exact" and any(node.op == "call" for node in ordered([part])):
+            if len(kinds) > 1 and kind != "exact" and has_call([part]):
                 part = term(kind, where(rows[kind], Y, math.nan), where(rows[kind], UPPER, math.nan))
             total = part if total is None else where(rows[kind], part, total)
         assert total is not None
@@ -246,7 +246,10 @@ class Likelihood:
 
     @cached_property
     def for_kink_sizes(self) -> Program:
-        return self.program([weigh(self.weight, node) for node in (ONE, *map(np.abs, self.roughness.kinks))])
+        sizes = [
+            where(abs(kink) < math.inf, abs(kink), 0) for kink in self.roughness.kinks
+        ]  # an end may be open
+        return self.program([weigh(self.weight, node) for node in (ONE, *sizes)])
 
     @cached_property
     def for_smoothed_jets(self) -> Program:

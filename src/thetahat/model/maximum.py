@@ -5,15 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from thetahat.arrays import Floats, Ints
-from thetahat.model.climbing import climb, units
+from thetahat.model import effort
+from thetahat.model.climbing import climb
 from thetahat.model.measures import hides_peaks, pass_cost
+from thetahat.model.probing import units
 from thetahat.model.protocol import Model
 from thetahat.solver import Solution, Status
 
 __all__ = ["climb", "find_maximum", "units"]
 
 _CLOSE_RIVAL = 12.0  # in log-likelihood
-_SCATTERED, _COSTLY_PASS = 40, 3000
+_FEWEST_SCATTERED, _MOST_SCATTERED, _SCATTER_BUDGET = 10, 128, 40_000
 _MAX_CONTESTED_CELLS = 10_000  # rows times problems
 
 
@@ -41,16 +43,24 @@ def _best_of(model: Model, starts: Floats, problems: Ints) -> Solution:
     return best
 
 
-def _search_widely(model: Model, solution: Solution, problems: Ints, given: Mapping[str, float]) -> None:
+def _search_widely(
+    model: Model, solution: Solution, problems: Ints, starts: Floats, given: Mapping[str, float]
+) -> None:
     """Try the model's further starts, and a seeded scatter about its first ones."""
-    first, generator = model.starts(given)[problems], np.random.default_rng(1)
+    first, generator = starts[problems], np.random.default_rng(1)
     count, candidates, size = first.shape
     lengths = units(model.objective, first.reshape(-1, size), np.repeat(problems, candidates), model.reach)
-    scattered = _SCATTERED if pass_cost(model) < _COSTLY_PASS else _SCATTERED // 4
+    scattered = int(np.clip(_SCATTER_BUDGET / (count * pass_cost(model)), _FEWEST_SCATTERED, _MOST_SCATTERED))
     turns = np.arange(scattered) % candidates
     moves = lengths.reshape(count, candidates, size)[:, turns] * generator.standard_normal((scattered, size))
-    starts = np.concatenate([model.more_starts(problems, given), first[:, turns] + moves], axis=1)
-    _second_try(solution, problems, _best_of(model, starts, problems))
+    others = np.concatenate([model.more_starts(problems, given), first[:, turns] + moves], axis=1)
+    with effort.limited():
+        found = _best_of(model, others, problems)
+    # That search cut long runs short, so one that is worth having is run again in full.
+    gains = ~solution.settled[problems] | (found.values > solution.values[problems])
+    if len(cut := np.flatnonzero((found.status > Status.CORNER) & gains)):
+        found.put(cut, _best_of(model, found.starts[cut, None], problems[cut]))
+    _second_try(solution, problems, found)
 
 
 def _polished(model: Model, solution: Solution, problems: Ints) -> Solution:
@@ -70,13 +80,14 @@ def find_maximum(model: Model, given: Mapping[str, float], near: Floats | None =
     if near is None and (thin := model.thinned()):
         rough = find_maximum(thin, given)
         near = rough.points if (rough.status <= Status.CORNER).all() else None
-    solution = _best_of(model, model.starts(given) if near is None else near[:, None], problems)
-    if near is None and hides_peaks(model):
-        _search_widely(model, solution, problems, given)
+    starts = model.starts(given) if near is None else near[:, None]
+    solution = _best_of(model, starts, problems)
+    if near is None and hides_peaks(model, solution.worst > Status.CORNER):
+        _search_widely(model, solution, problems, starts, given)
     elif solution.contested is not None and model.count * model.n <= _MAX_CONTESTED_CELLS:
         # Where starts end on several peaks of like height, or on none, there are usually more to find.
         if len(again := np.flatnonzero(solution.contested | (solution.status > Status.CORNER))):
-            _search_widely(model, solution, again, given)
+            _search_widely(model, solution, again, starts if near is None else model.starts(given), given)
     elif solution.worst > Status.CORNER:
         for fresh in (True, False)[near is None :]:
             if len(again := np.flatnonzero(solution.status > Status.CORNER)):

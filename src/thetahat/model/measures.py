@@ -12,7 +12,7 @@ from thetahat.model.rows import FamilyModel
 
 _SLOW_ROW = 300  # the cost of a row that needs quadrature or differences, against a compiled one's
 _FEW_ROWS, _FEW_VARIED_ROWS, _FEW_MIXED_ROWS, _FEW_PROBLEMS = 16, 100, 1000, 32
-_FUNCTION_CALL, _REMOTE_PASS = 5000, 1_000_000
+_CALL, _FUNCTION_CALL, _REMOTE_PASS = 4000, 5000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,24 @@ def pass_cost(model: Model, simulated: bool = False) -> float:
     return algebra + row * (model.n if simulated else model.rows)
 
 
-def hides_peaks(model: Model) -> bool:
-    """Whether it has so few rows that there may be peaks where no start looks, and can afford to search."""
+def call_cost(model: Model) -> float:
+    """What a pass costs before its first point, in the same units."""
+    return _CALL * (_SLOW_ROW / 3 if isinstance(model, FamilyModel) and model.likelihood.is_slow else 1)
+
+
+def is_multimodal(model: Model) -> bool:
+    """Whether another start might end elsewhere. Of a user's own formulas nothing is known."""
+    if not isinstance(model, FamilyModel):
+        return True
+    return model.family.multimodal or model.family.start is None or bool(model.layout.nonlinear)
+
+
+def hides_peaks(model: Model, found_none: bool) -> bool:
+    """Whether there may be peaks where no start looks, and it can afford to search. There may be if rows
+    are few, or if the starts found no ordinary maximum."""
     if not isinstance(model, FamilyModel) or not model.family.multimodal or model.count > _FEW_PROBLEMS:
         return False
-    if model.family.spurious:  # a small component can settle on any chance cluster
+    if model.family.spurious or found_none:  # a small component can settle on any chance cluster
         return model.n * model.count <= _FEW_MIXED_ROWS
     return model.n <= (_FEW_ROWS if model.layout.is_plain and not model.is_censored else _FEW_VARIED_ROWS)
 

@@ -9,6 +9,7 @@ import numpy as np
 from thetahat.arrays import Flags, Floats, Ints
 from thetahat.calculus import Program
 from thetahat.model.design import Design
+from thetahat.model.effort import charge
 from thetahat.model.likelihood import Likelihood
 from thetahat.native.gram import MAX_ROWS, product, weighted_gram
 from thetahat.native.threads import slices, spread
@@ -176,6 +177,7 @@ class RowObjective:
             self._direct = program, evaluator.constants, evaluator.prepared(program)
 
     def values(self, points: Floats, owners: Ints) -> Floats:
+        charge(len(owners))
         return self._values(points, owners)[:, 0]
 
     @cached_property
@@ -188,6 +190,7 @@ class RowObjective:
         return program.summing(evaluator.constants, evaluator.prepared(program), _PASSES)
 
     def jets(self, points: Floats, owners: Ints) -> Floats:
+        charge(len(owners))
         return self._jets(points, owners)
 
     @cached_property
@@ -210,4 +213,9 @@ class RowObjective:
         extra[owners] = np.column_stack([1 / np.sqrt(sizes[:, 0]), sizes[:, 1:] / sizes[:, :1]])
         known = np.broadcast_to(evaluator.constants, (self._count, evaluator.constants.shape[1]))
         constants = np.hstack([known, width * extra])
-        return lambda points, owners: evaluator.jets(likelihood.for_smoothed_jets, points, owners, constants)
+
+        def jets(points: Floats, owners: Ints) -> Floats:
+            charge(len(owners))
+            return evaluator.jets(likelihood.for_smoothed_jets, points, owners, constants)
+
+        return jets

@@ -9,9 +9,9 @@ import numpy as np
 
 from thetahat.arrays import Floats
 from thetahat.calculus.program import FIRST
-from thetahat.model.climbing import along_axes, values_around
 from thetahat.model.likelihood import UPPER
 from thetahat.model.predictors import LEAST_VALUE, Fixed, Scalar, fixed_name, layout_of
+from thetahat.model.probing import along_axes, values_around
 from thetahat.model.protocol import Model
 from thetahat.model.rows import FamilyModel
 from thetahat.solver import Solution, newton

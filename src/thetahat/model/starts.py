@@ -139,6 +139,19 @@ def _through_few_rows(model: FamilyModel, sample: Sample, points: Floats) -> Flo
     return points
 
 
+def _within_intervals(model: FamilyModel) -> list[Floats]:
+    """Starts as narrow as each of the commonest intervals, on which a density may pile up for a finite gain."""
+    ends = np.column_stack([model.y[0], model.columns[UPPER.data][0]])
+    ends, counts = np.unique(
+        ends[np.isfinite(ends).all(axis=1) & (ends[:, 0] < ends[:, 1])], axis=0, return_counts=True
+    )
+    low, high = ends[np.argsort(-counts, kind="stable")[:_SEARCHED]].T[:, :, None]
+    inside = low + (high - low) * np.linspace(0.1, 0.9, 5)
+    if not len(inside) or model.family.support.discrete or model.family.spurious:
+        return []
+    return [own_starts(model.family, Sample(inside))[None, :, 0]]
+
+
 def _detrended(
     model: FamilyModel, sample: Sample, given: Mapping[str, float], starts: Callable[[Family, Sample], Floats]
 ) -> Floats:
@@ -244,9 +257,11 @@ def searched_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
         further_starts(model.family, sample),
         search(model.family, sample, _held(model, {}), _SEARCHED),
     ]
+    if model.family.multimodal and model.count == 1 and "interval" in model.kinds:
+        values += _within_intervals(model)
     points = _points(model, np.concatenate(values, axis=1), kept)
     if not coefficients:
-        if model.family.further_starts and _has_trend(model):
+        if model.family.multimodal and _has_trend(model):
             trending = _detrended(model, sample, {}, further_starts)
             return np.concatenate([points, trending, _through_few_rows(model, sample, trending)], axis=1)
         return points

@@ -3,8 +3,10 @@
 import numpy as np
 
 from thetahat.arrays import Floats, Ints
-from thetahat.model.maximum import climb, find_maximum
-from thetahat.model.measures import angles, turned_toward
+from thetahat.model.climbing import climb
+from thetahat.model.false_tops import ran_away
+from thetahat.model.maximum import find_maximum
+from thetahat.model.measures import angles, is_multimodal, turned_toward
 from thetahat.model.protocol import RowModel
 from thetahat.solver import Solution
 
@@ -61,7 +63,8 @@ def _maxima(model: RowModel, near: Floats) -> Solution:
             solution.put(index, find_maximum(model.select(index), {}, near[index]))
 
     # A full search is costly where there is no maximum, so a few show whether it rescues any.
-    stuck = owners[~solution.settled & ~doubtful]
+    hopeless = ran_away(solution, model.reach) & (not is_multimodal(model))
+    stuck = owners[~(solution.settled | doubtful | hopeless)]
     search(stuck[:_SCOUTS])
     doubtful[stuck[_SCOUTS:]] = solution.settled[stuck[:_SCOUTS]].any()
     search(owners[doubtful])

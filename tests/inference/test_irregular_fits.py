@@ -1,0 +1,80 @@
+"""Spikes, limits and hidden corners, against SciPy's densities and a search that uses no derivatives."""
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+import thetahat as th
+from thetahat.diagnostics import choice
+from thetahat.inference import calibration
+
+pytestmark = pytest.mark.filterwarnings("ignore::thetahat.FitWarning")
+
+
+def highest(loglik, start):
+    with np.errstate(all="ignore"):
+        for _ in range(3):
+            found = optimize.minimize(
+                lambda point: np.nan_to_num(-loglik(*point), nan=np.inf),
+                start,
+                method="Nelder-Mead",
+                options={"xatol": 1e-10, "fatol": 1e-12, "maxfev": 2000},
+            )
+            start = found.x
+    return -found.fun
+
+
+def test_a_skew_normal_at_its_limit_has_room_below_its_location():
+    y = np.array([8, 2, 1, 0, 6, 4, 6, 18, 7, 8, 3, 14.0])
+    fit = th.fit("skew_normal", y)
+    low = fit["loc"].interval(method="profile").low
+    # Below the least value, the half normal is best.
+    there = stats.halfnorm.logpdf(y, low, np.sqrt(np.mean((y - low) ** 2))).sum()
+    assert 2 * (fit.loglik - there) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize("family", ["gamma", "weibull", "lognormal", "inverse_gaussian"])
+def test_one_failure_after_all_censoring_is_a_spike_and_not_a_limit(family):
+    fit = th.fit(family, [0.23, 0.19, 0.19, 0.18], event=[1, 0, 0, 0])
+    assert [finding.code for finding in fit.findings] == ["unbounded"]
+
+
+def test_a_profile_that_meets_a_spike_does_not_move_the_fit_onto_it():
+    y = np.array([77.41753, 0.22334, 0.31376, 0.13195, 0.5745, 0.35063, 0.3729])
+    fit = th.fit("student_t", y)
+    fit["scale"].interval(method="profile")
+    best = highest(lambda loc, scale, df: stats.t.logpdf(y, df, loc, scale).sum(), [0.34, 0.05, 0.4])
+    assert fit.converged and fit.loglik == pytest.approx(best, abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("slope", [0, 0.5])
+def test_pareto_in_intervals_finds_its_corner(seed, slope):
+    generator = np.random.default_rng(seed)
+    x = generator.standard_normal(60)
+    low = np.floor(1.98 * np.exp(slope * x) * (1 + generator.pareto(0.9, 60)))
+    fit = th.fit("pareto", {"y": low, "x": x}, "y ~ x" if slope else "y ~ 1", upper=low + 1)
+
+    def loglik(level, shape, rise=0.0):
+        law = stats.pareto(shape, scale=np.exp(level + rise * x))
+        return np.log(law.sf(low) - law.sf(low + 1)).sum()
+
+    assert fit.converged and fit.loglik >= highest(loglik, [0.3, 1, slope][: len(fit.params)]) - 1e-6
+
+
+def test_an_uncalibrated_slope_of_an_edge_may_err_either_way(monkeypatch):
+    monkeypatch.setattr(choice, "CALIBRATION_BUDGET", 0)
+    generator = np.random.default_rng(0)
+    x = generator.standard_normal(60)
+    fit = th.fit("pareto", {"x": x, "y": np.exp(0.5 * x) * (1 + generator.pareto(2, 60))}, "y ~ x")
+    interval = fit["x"].interval()
+    assert interval.method == "profile" and interval.low < fit.params["x"] < interval.high
+
+
+def test_a_simulation_that_runs_past_the_budget_gives_way_unless_it_was_asked_for(monkeypatch):
+    monkeypatch.setattr(choice, "WORK_BUDGET", 1)
+    monkeypatch.setattr(calibration, "_USUAL_PASSES", 1)
+    rate = th.fit("exponential", [1.0, 2, 4, 7])["rate"]
+    assert rate.interval().method == "profile" and "budget" in rate.interval().note
+    assert [*rate.interval()] == pytest.approx([*rate.interval(method="profile")])
+    assert rate.interval(method="calibrated").method == "calibrated"
