@@ -116,3 +116,31 @@ def test_no_reduction_where_there_is_none_or_it_would_cost_digits():
 def test_kinks_and_edges_are_found(graph, kinks, edges):
     found = Roughness(graph, ["a", "b"], ["x"])
     assert (len(found.kinks), len(found.edges)) == (kinks, edges)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        np.where((A <= X) & (X <= B), -np.log(B - A), -np.inf),
+        np.where(A < X, B * np.log(A / X), -np.inf),
+        np.where((X - A) / B >= 0, (A - X) / B, -np.inf),
+    ],
+)
+@pytest.mark.parametrize(
+    "point", [(0.5, 3.5), (1.0, 3.0), (1.0 + 1e-15, 3.0), (1.0, 3.0 - 1e-15), (2.0, 2.5)]
+)
+def test_the_extremes_decide_an_edge(term, point):
+    x = np.random.default_rng(0).permutation(np.linspace(1, 3, 9001))
+    expected = evaluate([term], [X, A, B], [x, *point])[0].sum()
+    assert reduced_jet(term, x, np.array([point]))[0] == pytest.approx(expected, rel=1e-13)
+
+
+def test_a_hole_in_the_support_is_not_decided_by_the_extremes():
+    assert not Reduction(np.where((X - A) * (X - A) > 1, -B * X, -np.inf), ONE, [], [X]).exists
+
+
+def test_an_outlier_among_the_centring_rows_costs_no_digits():
+    x = np.random.default_rng(0).standard_normal(500_000)
+    x[0], term, point = 1e7, -(((X - A) / B) ** 2) - np.log(B), np.array([[25.0, 1e4]])
+    rows = evaluate(jet(term, [A, B]), [X, A, B], [x, *point[0]])
+    np.testing.assert_allclose(reduced_jet(term, x, point), [math.fsum(row) for row in rows], rtol=1e-12)

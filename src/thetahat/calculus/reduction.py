@@ -1,8 +1,8 @@
 """Sufficient statistics: a sum over rows as a formula in a few moments of the data.
 
 If a row's term is at most quadratic in some functions T of the data, its sum is exactly its Taylor
-expansion about the means of T. The expansion keeps the author's formula, and the moments are
-central, so no digits are lost.
+expansion about any values of T. The expansion keeps the author's formula, and is about the means of
+some rows, so no digits are lost. An edge that the rows must keep within is decided by the two extremes.
 """
 
 import math
@@ -13,12 +13,13 @@ import numpy as np
 
 from thetahat.arrays import Floats
 from thetahat.calculus.graph import ONE, ZERO, Node, ordered, rebuild, rewrite, substitute, symbol
-from thetahat.calculus.operations import number, weigh
+from thetahat.calculus.operations import number, weigh, where
 from thetahat.calculus.program import Program
 from thetahat.calculus.rules import derivative
 
 _NOT_QUADRATIC = 3
 _MAX_STATISTICS = 6
+_CENTRING_ROWS = 2048
 # Below this variance, log(x) and x cancel so closely that their separate means lose digits.
 _LEAST_LOG_VARIANCE = 1e-3
 # Past this size of a statistic, the plain formula of a `refined` node loses too many.
@@ -45,6 +46,7 @@ class Reduction:
         self._split_logs: set[Node] = set()
         [plain] = rewrite([term], lambda node, args: args[1] if node.op == "refined" else rebuild(node, args))
         self._largest = math.inf if plain is term else _LARGEST_PLAIN
+        inside, plain = self._without_edge(plain, columns[0])
         [term] = rewrite([plain], self._split_log)
         nodes = ordered([term], stop=self._is_data)
         atoms = [node for node in nodes if self._is_data(node)]
@@ -52,13 +54,16 @@ class Reduction:
         for node in nodes:
             is_atom = self._is_data(node)
             degrees[node] = 1 if is_atom else _degree(node, [degrees[arg] for arg in node.args])
-        self.exists = degrees[term] < _NOT_QUADRATIC and 0 < len(atoms) <= _MAX_STATISTICS
+        self.exists = (
+            degrees[term] < _NOT_QUADRATIC
+            and (bool(atoms) or inside is not None)
+            and len(atoms) <= _MAX_STATISTICS
+        )
         if not self.exists:
             return
         means = [symbol(f"mean {index}") for index in range(len(atoms))]
         [centre] = substitute([term], dict(zip(atoms, means, strict=True)))
         deviations = {mean: atom - mean for atom, mean in zip(atoms, means, strict=True)}
-        # The first moments are zero but for the rounding of the means, which they correct.
         orders: list[tuple[Node, ...]] = [(), *[(mean,) for mean in means]]
         orders += [
             pair for pair in combinations_with_replacement(means, 2) if derivative(centre, *pair) is not ZERO
@@ -72,8 +77,14 @@ class Reduction:
         checks = [
             deviations[mean] ** 2 for atom, mean in zip(atoms, means, strict=True) if atom in self._split_logs
         ]
-        anchors = list(self._anchors.values())
-        self.statistics = [*constants, *anchors, *means, *moments]
+        self._checked = [1 + index for index, atom in enumerate(atoms) if atom in self._split_logs]
+        anchors, extremes = list(self._anchors.values()), [symbol("least row"), symbol("greatest row")]
+        self._has_edge = inside is not None
+        self._weights = next((index for index, column in enumerate(columns) if column is weight), None)
+        if inside is not None:
+            low, high = (substitute([inside], {columns[0]: extreme})[0] for extreme in extremes)
+            self.total = where(low & high, self.total, -math.inf)
+        self.statistics = [*constants, *anchors, *means, *moments, *extremes * self._has_edge]
         self._count = len(moments)
         self._passes = (
             Program([], constants, columns, sums=list(self._anchors)),
@@ -91,6 +102,24 @@ class Reduction:
     def _is_data(self, node: Node) -> bool:
         known = node.symbols <= self._known and not node.symbols.isdisjoint(self._by_row)
         return known and number(node) is node and not hasattr(node.data, "returns_object")
+
+    def _without_edge(self, term: Node, column: Node) -> tuple[Node | None, Node]:
+        """A test that holds on an interval of the column, outside which the term is -inf; and the rest."""
+
+        def is_interval(test: Node) -> bool:
+            if test.op == "logical_and":
+                return all(map(is_interval, test.args))
+            degrees: dict[Node, int] = {}
+            for node in ordered(test.args):
+                degrees[node] = 1 if node is column else _degree(node, [degrees[arg] for arg in node.args])
+            is_straight = max(map(degrees.__getitem__, test.args), default=0) <= 1
+            return test.op in ("less", "less_equal") and is_straight
+
+        if term.op != "where" or term.args[2].op != "constant" or term.args[2].data != -math.inf:
+            return None, term
+        test, inside, _ = term.args
+        is_edge = test.symbols & self._by_row == {column.data} and is_interval(test)
+        return (test, inside) if is_edge else (None, term)
 
     def _split_log(self, node: Node, args: list[Node]) -> Node:
         """log(x / scale) as log(x / x0) + log(x0 / scale), where x0 is the first row's x."""
@@ -115,12 +144,24 @@ class Reduction:
         first_rows = [np.ascontiguousarray(column[:, :1]) for column in columns]
         if self._anchors:
             known = np.hstack([known, self._passes[0].run(nothing, owners, known, first_rows)[0]])
-        sums = self._passes[1].run(nothing, owners, known, columns)[0]
-        means = sums[:, 1:] / sums[:, :1]
-        if self._largest < math.inf and abs(means).max() > self._largest:
-            return None
-        known = np.hstack([known, means])
+        stride = max(1, columns[0].shape[1] // _CENTRING_ROWS)
+        sums = self._passes[1].run(nothing, owners, known, [column[:, ::stride] for column in columns])[0]
+        centres = sums[:, 1:] / sums[:, :1]
+        known = np.hstack([known, centres])
         moments = self._passes[2].run(nothing, owners, known, columns)[0]
-        spread_enough = (moments[:, self._count :] > _LEAST_LOG_VARIANCE * moments[:, :1]).all()
-        known = np.hstack([known, moments[:, : self._count]])
-        return known if spread_enough and np.isfinite(known).all() else None
+        averages = moments / moments[:, :1]
+        variances = averages[:, self._count :] - averages[:, self._checked] ** 2
+        means = centres + averages[:, 1 : 1 + centres.shape[1]]
+        known = np.hstack([known, moments[:, : self._count], *self._extremes(columns, len(owners))])
+        is_sound = (variances > _LEAST_LOG_VARIANCE).all() and (abs(means) <= self._largest).all()
+        return known if is_sound and np.isfinite(known).all() else None
+
+    def _extremes(self, columns: Sequence[Floats], count: int) -> list[Floats]:
+        if not self._has_edge:
+            return []
+        rows = (
+            columns[0] if self._weights is None else np.where(columns[self._weights] > 0, columns[0], np.nan)
+        )
+        return [
+            np.broadcast_to(end.reduce(rows, axis=1, keepdims=True), (count, 1)) for end in (np.fmin, np.fmax)
+        ]

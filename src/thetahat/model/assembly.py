@@ -27,7 +27,7 @@ from thetahat.model.predictors import (
     offset_name,
     trace_function,
 )
-from thetahat.model.rows import FamilyModel, Origin
+from thetahat.model.rows import EXACT, FamilyModel, Origin
 from thetahat.model.starts import check_given
 from thetahat.model.tables import Rows, Table, is_table, same_length
 
@@ -68,19 +68,9 @@ def _table_and_formula(data: Any, formula: str | None) -> tuple[Table, str, str]
             f"The data must be numbers or a data frame, not {data!r:.60}. Read a file with pandas first."
         )
     name = data.name if isinstance(getattr(data, "name", None), str) and data.name else "y"
-    return (
-        Table(
-            {
-                name: data
-                if hasattr(data, "__getitem__") and hasattr(data, "__len__")
-                else [data]
-                if np.isscalar(data)
-                else list(data)
-            }
-        ),
-        name,
-        "1",
-    )
+    if not (hasattr(data, "__getitem__") and hasattr(data, "__len__")):
+        data = [data] if np.isscalar(data) else list(data)
+    return Table({name: data}), name, "1"
 
 
 def _response(table: Table, text: str) -> Floats:
@@ -215,6 +205,9 @@ def read_rows(
                 ),
                 table,
             )
+    is_bare = len(numbers) == 1 and not terms and options.usable is None
+    if is_bare and (y := responses.copy_if_clean(family.support, numbers["y"])) is not None:
+        return Reading(family, response, terms, functions, Rows(table, None), 0, {"y": y[None]}, {}, EXACT)
     missing = {name: table.missing(name) for item in terms.values() for name in item.variables}
     if options.usable is not None:
         missing["the groups"] = ~options.usable

@@ -10,17 +10,18 @@ import numpy as np
 from thetahat.arrays import Flags, Floats
 from thetahat.errors import DataError, ModelError
 from thetahat.families import Family
-from thetahat.families.domains import counts
+from thetahat.families.domains import Domain, counts
 from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, UPPER, WEIGHT, Kind, kinds_of
 from thetahat.model.rows import EXACT
 from thetahat.model.tables import Rows, Table
-from thetahat.native.threads import slices
+from thetahat.native.threads import slices, spread
 
 if TYPE_CHECKING:
     from thetahat.model.assembly import Options
 
 _OPEN_WHEN_EMPTY = (UPPER.data, SEEN_ABOVE.data, SEEN_UP_TO.data)
 _ROLES = (WEIGHT.data, "offset", "trials", "event", *_OPEN_WHEN_EMPTY)
+_BLOCK = 65_536  # rows that are checked while they are still in the cache
 _FIX = "Correct or drop such rows."
 
 
@@ -67,8 +68,6 @@ def usable_rows(
         raise DataError(f"{response} must be a column of numbers, not the single value {y}.")
     if not y.size:
         raise NoRows(f"There are no rows to fit: {response} is empty.")
-    if len(numbers) == 1 and not missing and not np.isnan(y.min()):
-        return Rows(table, None), 0
     gaps = np.isnan(y) & np.isnan(numbers[UPPER.data]) if UPPER.data in numbers else np.isnan(y)
     for flags in (
         *missing.values(),
@@ -82,16 +81,27 @@ def usable_rows(
     return Rows(table, None if kept.all() else kept), int(gaps.sum())
 
 
-def check_support(family: Family, rows: Rows, y: Floats, name: str, exact: Flags | None = None) -> None:
+def _lies_in(support: Domain, y: Floats) -> bool:
+    inside = support.spans(np.minimum.reduce(y)) and support.spans(np.maximum.reduce(y))
+    return bool(inside and not (support.discrete and (y != np.floor(y)).any()))
+
+
+def copy_if_clean(support: Domain, y: Floats) -> Floats | None:
+    """The model's own copy of a column, unless a value is missing or out of place."""
+    if y.size <= _BLOCK:
+        return y.copy() if y.ndim and y.size and _lies_in(support, y) else None
+    copy = np.empty(len(y))
+
+    def fill(span: slice) -> bool:
+        copy[span] = y[span]
+        return _lies_in(support, copy[span])
+
+    return copy if all(spread(fill, slices(len(y), _BLOCK))) else None
+
+
+def _check_support(family: Family, rows: Rows, y: Floats, name: str, exact: Flags | None) -> None:
     support = family.support
-    if (
-        exact is None
-        and support.spans(y.min())
-        and support.spans(y.max())
-        and not (
-            support.discrete and any((y[span] != np.floor(y[span])).any() for span in slices(len(y), 2**18))
-        )
-    ):
+    if exact is None and all(_lies_in(support, y[span]) for span in slices(len(y), _BLOCK)):
         return
     which = True if exact is None else exact
     rows.refuse(
@@ -143,9 +153,6 @@ def checked(
         for key, array in numbers.items()
     }
     y = high = values["y"]
-    if len(values) == 1:
-        check_support(family, rows, y, name)
-        return {"y": y[None]}, {}, EXACT
 
     called = column_names(options)
 
@@ -160,7 +167,7 @@ def checked(
         beyond = (y >= support.high) | ~((high > support.low) | support.spans(high))
         rule = f"A censored row must overlap the support of {family.name}, {support.describe(name)}"
         refuse(~exact & beyond, rule, {name: y, "upper": high})
-    check_support(family, rows, y, name, exact)
+    _check_support(family, rows, y, name, exact)
     if (weights := values.get(WEIGHT.data)) is not None:
         refuse(
             ~((weights >= 0) & (weights < np.inf)),

@@ -23,11 +23,11 @@ from thetahat.model.objective import Evaluator, RowObjective
 from thetahat.model.predictors import LEAST_VALUE, LINKED_REACH, Layout, Linear, Nonlinear
 from thetahat.model.protocol import RowDerivatives
 from thetahat.model.tables import RowNames
-from thetahat.native.threads import slices
+from thetahat.native.threads import slices, spread
 
 EXACT: frozenset[Kind] = frozenset({"exact"})
 _THIN_FROM, _THINNING = 40_000, 20
-_TALLY_FROM, _TALLY_BLOCK = 512, 2**18
+_TALLY_FROM, _TALLY_BLOCK = 512, 2**17
 
 
 @dataclass(frozen=True)
@@ -168,18 +168,21 @@ class FamilyModel:
         """The same likelihood on a table of counts, where data repeat and that is shorter."""
         y = self.y
         tallies = self.family.support.discrete and self.count == 1 and y.shape[1] >= _TALLY_FROM
-        if (
-            not tallies
-            or self.designs
-            or set(self.columns) - {Y.data, WEIGHT.data}
-            or y.max() > min(4 * y.shape[1], _TALLY_BLOCK)
-        ):
+        if not tallies or self.designs or set(self.columns) - {Y.data, WEIGHT.data}:
             return None
-        counts = np.zeros(int(y.max()) + 1)
-        for span in slices(y.shape[1], _TALLY_BLOCK):
-            part = np.bincount(
-                y[0, span].astype(np.intp), None if self.weights is None else self.weights[0, span]
-            )
+        largest = min(4 * y.shape[1], _TALLY_BLOCK)
+
+        def tally(span: slice) -> Floats:
+            if y[0, span].max() > largest:
+                return np.empty(0)
+            weights = None if self.weights is None else self.weights[0, span]
+            return np.bincount(y[0, span].astype(np.intp), weights).astype(float)
+
+        parts = spread(tally, slices(y.shape[1], _TALLY_BLOCK))
+        if not all(map(len, parts)):
+            return None
+        counts = np.zeros(max(map(len, parts)))
+        for part in parts:
             counts[: len(part)] += part
         values = np.flatnonzero(counts)
         table = {Y.data: values[None].astype(float), WEIGHT.data: counts[None, values].astype(float)}

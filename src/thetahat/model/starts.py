@@ -140,7 +140,7 @@ def _through_few_rows(model: FamilyModel, sample: Sample, points: Floats) -> Flo
 
 
 def _within_intervals(model: FamilyModel) -> list[Floats]:
-    """Starts as narrow as each of the commonest intervals, on which a density may pile up for a finite gain."""
+    """Starts as narrow as the commonest intervals, on which a density may pile up for a finite gain."""
     ends = np.column_stack([model.y[0], model.columns[UPPER.data][0]])
     ends, counts = np.unique(
         ends[np.isfinite(ends).all(axis=1) & (ends[:, 0] < ends[:, 1])], axis=0, return_counts=True
