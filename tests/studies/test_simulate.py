@@ -187,3 +187,12 @@ def test_refusals(options, words):
 def test_derived_quantities_stay_in_their_own_study():
     assert list(th.simulate(F.poisson(3), 5, 2, derive={"sd": lambda p: p.mean**0.5}).truth) == ["mean", "sd"]
     assert list(th.simulate(F.poisson(3), 5, 2).truth) == ["mean"]
+
+
+def test_every_estimate_of_an_angle_stays_beside_the_truth():
+    def direction(y):
+        return np.angle(np.exp(1j * y).sum())
+
+    study = th.simulate(th.families.von_mises(3.1, 4), 20, 200, estimators=[direction])
+    assert study.estimates["loc"].max() > np.pi
+    assert study.estimates["loc", "direction"] == pytest.approx(study.estimates["loc"], abs=1e-6)

@@ -1,10 +1,10 @@
 """A study's replicates: draw, estimate, and make each kind of interval."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from thetahat.inference.profile import profile_ends
 from thetahat.inference.quantity import Quantity
 from thetahat.model.maximum import find_maximum
 from thetahat.model.measures import angles, turned_toward
+from thetahat.model.protocol import Model
 from thetahat.model.rows import FamilyModel
 from thetahat.native.threads import slices
 from thetahat.resampling.chunks import Streams, chunk_sizes
@@ -26,6 +27,8 @@ from thetahat.resampling.executors import run_each
 from thetahat.solver import Solution
 from thetahat.studies import estimators
 from thetahat.studies.population import Population, resized
+
+Answer = TypeVar("Answer")
 
 _SIMULATING = {"auto", "calibrated", "bootstrap"}
 _LARGEST_CHUNK, _LEAST_PIECE, _FEWEST_PIECES = 4096, 10, 8
@@ -69,15 +72,13 @@ def _profile(fitted: Fitted, quantities: Sequence[Quantity], depth: float) -> Fl
     return profile_ends(fitted, quantities, which, owners, depth * (2.0 * side - 1)).values.reshape(shape)
 
 
-def _as_for_one_fit(
-    model: FamilyModel, solution: Solution, plan: Plan, method: str, streams: Streams
-) -> Floats:
+def as_for_one_fit(
+    model: Model, solution: Solution, streams: Streams, question: Callable[[Assessment], Answer]
+) -> Answer:
+    """The answer that a user with this replicate would get, at the highest maximum that turns up."""
     while True:
-        assessment = Assessment(Estimation(model, solution, Estimator()), streams)
         try:
-            return np.array(
-                [[*each] for each in answers.intervals(assessment, plan.quantities, plan.level, method)]
-            )
+            return question(Assessment(Estimation(model, solution, Estimator()), streams))
         except HigherMaximum as higher:
             solution = find_maximum(model, {}, higher.point[None])
 
@@ -91,9 +92,13 @@ def _ends(
         return np.array(
             [item.domain.link.inverse(ends) for item, ends in zip(plan.quantities, linked, strict=True)]
         )
+
+    def question(assessment: Assessment) -> list[list[float]]:
+        return [[*each] for each in answers.intervals(assessment, plan.quantities, plan.level, method)]
+
     found = [
-        _as_for_one_fit(
-            model.select(index), fitted.solution.take(index), plan, method, streams.for_purpose(number)
+        as_for_one_fit(
+            model.select(index), fitted.solution.take(index), streams.for_purpose(number), question
         )
         for index, number in zip(np.arange(model.count)[:, None], numbers.tolist(), strict=True)
     ]
@@ -108,10 +113,14 @@ def _run_piece(plan: Plan, streams: Streams, piece: _Piece) -> tuple[Floats, Flo
         model = model.select(piece.part)
     # From the family's own starts, as a user would: a start at the truth would flatter the estimator.
     solution = find_maximum(model, model.origin.start)
+    truths = {name: plan.population.values.get(name, 0) for name in angles(model)}
     for name, j in angles(model).items():
-        solution.points[:, j] = turned_toward(solution.points[:, j], plan.population.values.get(name, 0))
+        solution.points[:, j] = turned_toward(solution.points[:, j], truths[name])
     fitted = Fitted.at(model, solution)
     estimates = np.array([rule(model, fitted, plan.quantities).T for rule in plan.rules.values()])
+    for name, truth in truths.items():  # other estimators know nothing of the truth's side of the circle
+        column = model.names.index(name)
+        estimates[:, column] = turned_toward(estimates[:, column], truth)
     ends = [
         _ends(model, fitted, plan, method, streams.for_purpose(piece.chunk), numbers)
         for method in plan.methods
