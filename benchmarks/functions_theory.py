@@ -31,7 +31,11 @@ def simulate(n):
 
 def moments(n):
     [y] = arrays(n, "life")
-    peers = {"scipy.stats": lambda: scipy_stats().weibull_min.fit(y, 1.3, floc=0, scale=2.2, method="MM")[0]}
+    peers = {
+        "scipy.stats": lambda: scipy_stats().weibull_min.fit(
+            y, 1.3, floc=0, scale=2.2, method="MM", superfit=True
+        )[0]
+    }
     return Job(lambda: th.moments("weibull", y)["shape"], peers, 1)
 
 

@@ -1,5 +1,6 @@
 """The method of moments for any family, with the moments by quadrature or summation."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -65,20 +66,30 @@ class _Gaps:
     def __post_init__(self) -> None:
         y, self._highest = self.model.y, max(self.orders)
         self._mean, self._spread = y.mean(axis=1), _spread(y)
+        gaps = y - self._mean[:, None]
+        self._central = np.array([(gaps**order).mean(axis=1) for order in range(self._highest + 1)])
 
     def __call__(self, points: Floats, owners: Ints) -> Floats:
         own = _family_moments(self.model, points, owners, self._highest)
         # A mean that is not matched is known, so the sample's moments are taken about it.
         centre = self._mean[owners] if 1 in self.orders else own[:, 0]
-        gaps, scale = self.model.y[owners] - centre[:, None], (self._mean[owners], self._spread[owners])
-        seen = np.transpose([centre, *[(gaps**order).mean(axis=1) for order in range(2, self._highest + 1)]])
+        shift, scale = self._mean[owners] - centre, (self._mean[owners], self._spread[owners])
+        about_centre = [
+            sum(
+                math.comb(order, j) * self._central[j, owners] * shift ** (order - j)
+                for j in range(order + 1)
+            )
+            for order in range(2, self._highest + 1)
+        ]
+        seen = np.transpose([centre, *about_centre])
         return (_shapes(own, *scale) - _shapes(seen, *scale))[:, np.array(self.orders) - 1]
 
     def with_slopes(self, points: Floats, owners: Ints) -> tuple[Floats, Floats]:
         """The gaps (points, orders), and their differences (points, coordinates, orders)."""
-        here, steps = self(points, owners), _STEP * self.lengths[owners]
-        moved = [self(points + steps * axis, owners) for axis in np.eye(points.shape[1])]
-        return here, (np.stack(moved, axis=1) - here[:, None]) / steps[:, :, None]
+        size, steps = points.shape[1], _STEP * self.lengths[owners]
+        around = points[:, None] + steps[:, None] * np.eye(1 + size, size, -1)
+        gaps = self(around.reshape(-1, size), owners.repeat(1 + size)).reshape(len(points), 1 + size, -1)
+        return gaps[:, 0], (gaps[:, 1:] - gaps[:, :1]) / steps[:, :, None]
 
     def jets(self, points: Floats, owners: Ints) -> Floats:
         """Of minus half the gaps' squared length, with Gauss and Newton's Hessian."""
