@@ -81,6 +81,11 @@ def test_the_gev_has_the_information_of_prescott_and_walden(shape, error):
     assert_allclose(th.information(F.gev(1, 2, shape)), expected, rtol=error)
 
 
+def test_an_atom_beside_a_fading_edge_keeps_its_information():
+    information = th.information(th.zero_inflated("gpd")(scale=1, shape=-0.2, zero=0.3))
+    assert information.diagonal() == pytest.approx([0.7 / 0.6, 1.4 / (0.8 * 0.6), 1 / 0.21], rel=1e-4)
+
+
 def test_a_lower_edge_has_its_information_or_none():
     assert th.information(th.shifted("gamma")(2.1, 2, 1))[2, 2] == pytest.approx(1 / (4 * 0.1), rel=1e-5)
     with pytest.raises(th.ModelError, match="too nearly so"):  # no power law has set in within floats

@@ -5,12 +5,12 @@ import numpy as np
 from thetahat.arrays import Floats, Ints
 from thetahat.calculus.program import FIRST
 from thetahat.errors import ModelError
-from thetahat.model.climbing import units
 from thetahat.model.expectation import has_one_law
 from thetahat.model.interpolation import interpolated
 from thetahat.model.measures import pass_cost
 from thetahat.model.penalised import SmoothPenalty
 from thetahat.model.prior_terms import Differenced
+from thetahat.model.probing import units
 from thetahat.model.rows import FamilyModel
 
 _ROUNDING = 1e-14  # in the eigenvalues of a matrix with a unit diagonal

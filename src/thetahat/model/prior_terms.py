@@ -11,9 +11,9 @@ from thetahat.calculus import Node, NoDerivative, derivative, evaluate, jet, sub
 from thetahat.calculus.program import FIRST
 from thetahat.calculus.roughness import Roughness
 from thetahat.model.charts import parameter_symbol
-from thetahat.model.climbing import units
 from thetahat.model.likelihood import LEAST
 from thetahat.model.predictors import LEAST_VALUE
+from thetahat.model.probing import units
 from thetahat.model.rows import FamilyModel
 from thetahat.solver import Jets, NumericalJets, Values
 

@@ -78,7 +78,8 @@ def _working_information(model: FamilyModel, parameters: Floats, n: float) -> tu
     if not np.isfinite(point).all():
         raise ModelError("A parameter is at the end of its range, where the information is not finite.")
     sides, remote = _moving_edges(model, point)
-    if sides and is_plain_sample(model) and not (model.objective.numerical or model.family.support.discrete):
+    is_density = not (model.family.support.discrete or model.family.has_atom)
+    if sides and is_density and is_plain_sample(model) and not model.objective.numerical:
         products = products_to_edges(model, point, sides)
     else:
         products = None if sides and remote > 0.2 else model.expected_rows(point, outer_product)
