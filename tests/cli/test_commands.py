@@ -274,6 +274,12 @@ def test_the_report_has_the_answers_and_the_command(thetahat):
     assert [item["name"] for item in done.json["check"]["quantities"]] == ["rate", "quantile(0.5)"]
 
 
+def test_the_report_takes_the_method(thetahat):
+    done = thetahat("fit d.csv y -f exponential --method wald --json --report r.html")
+    low = done.json["intervals"]["rate"]["low"]
+    assert f"<td>{low:.5g}</td>" in Path("r.html").read_text(encoding="utf-8")
+
+
 def process(*arguments, variables=(), **streams):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
     return subprocess.run(

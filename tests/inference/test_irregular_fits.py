@@ -78,3 +78,11 @@ def test_a_simulation_that_runs_past_the_budget_gives_way_unless_it_was_asked_fo
     assert rate.interval().method == "profile" and "budget" in rate.interval().note
     assert [*rate.interval()] == pytest.approx([*rate.interval(method="profile")])
     assert rate.interval(method="calibrated").method == "calibrated"
+
+
+def test_a_mixture_of_angles_has_the_same_interval_at_any_turn():
+    generator = np.random.default_rng(1)
+    y = np.concatenate([generator.vonmises(0, 6, 40), generator.vonmises(-2.5, 6, 40)])
+    y -= th.fit("mixture(von_mises, von_mises)", y).params["loc2"]
+    near, far = (th.fit("mixture(von_mises, von_mises)", y + turn)["loc2"] for turn in (0, 3.12))
+    assert np.array([*far.interval()]) - 3.12 == pytest.approx([*near.interval()], abs=0.01)

@@ -65,7 +65,7 @@ def _estimator(
         correlation = None
     if correlation and (bias or weights is not None):
         raise ModelError("correlation= cannot be combined with bias= or weights=. Use cluster= alone.")
-    return Estimator(kind, None, correlation, bias and named("bias=", bias, ("firth",)))
+    return Estimator(kind, None, correlation, bias and named("bias=", bias, ("firth",)), "", bool(cov))
 
 
 def _model_of(

@@ -329,11 +329,11 @@ class Fit:
 
         return showing.plot_fit(self, kind, of, ax, options)
 
-    def report(self, path: str | PathLike[str], level: float = 0.95) -> None:
+    def report(self, path: str | PathLike[str], level: float = 0.95, method: str = "auto") -> None:
         """Write one self-contained HTML file: the verdict, estimates, findings and plots."""
         from thetahat._api import showing
 
-        showing.write_report(self, path, level)
+        showing.write_report(self, path, level, method)
 
     def _repr_html_(self) -> str:
         from thetahat._api import showing

@@ -100,7 +100,7 @@ def _audit(fit: Fit, of: Sequence[Any], level: float) -> Audit:
 
 @np.errstate(all="ignore")
 def write_report(
-    fit: Fit, path: str | PathLike[str], level: float, of: Sequence[Any] = (), command: str = ""
+    fit: Fit, path: str | PathLike[str], level: float, method: str, of: Sequence[Any] = (), command: str = ""
 ) -> None:
     """`of` are estimates to show below the parameters, and `command` is the line that asked for them."""
     from thetahat._api.plots.choice import overview
@@ -109,9 +109,9 @@ def write_report(
     target, level = writable(path), checked_level(level)
     while True:  # until nothing has moved the fit
         estimation, excuse = fit._estimation, _why_no_audit(fit)
-        record, audit = fit._record(level, "auto"), None if excuse else _audit(fit, of, level)
+        record, audit = fit._record(level, method), None if excuse else _audit(fit, of, level)
         record["params"] = record["params"] | {item.name: item.value for item in of}
-        record["intervals"] |= {item.name: vars(item.interval(level)) for item in of}
+        record["intervals"] |= {item.name: vars(item.interval(level, method)) for item in of}
         panels = overview(fit, level=level)
         if estimation is fit._estimation:
             break

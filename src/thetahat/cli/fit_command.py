@@ -82,7 +82,7 @@ def fit(arguments: list[str], /, **given: Any) -> None:
             from thetahat._api.showing import write_report
 
             line = shlex.join(["thetahat", *arguments])
-            write_report(fitted, drafts["--report"], given["level"], answers.estimates, line)
+            write_report(fitted, drafts["--report"], given["level"], given["method"], answers.estimates, line)
             wording.reword_report(drafts["--report"])
         if "--plot" in drafts:
             outputs.save_plot(lambda: fitted.plot(level=given["level"]), drafts["--plot"])

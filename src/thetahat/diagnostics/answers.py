@@ -121,6 +121,12 @@ def _final(assessment: Assessment, quantity: Quantity, choice: Choice, interval:
         return replace(
             interval, note=f"The interval of {quantity.name} follows the exponential law of an edge."
         )
+    if choice.method == "sandwich" and (careful := assessment.estimation.for_few_clusters):
+        other = wald_interval(fitted, careful, quantity, level)
+        if other.se > interval.se:
+            return replace(
+                other, method="sandwich", note="With few clusters, intervals use the cluster jackknife."
+            )
     if choice.method in ("profile", "calibrated"):
         interval = _with_other_peaks(assessment, quantity, interval)
     if (doubt := doubts(assessment, quantity)) != "never":
@@ -179,6 +185,8 @@ def test(
     if method != "auto":
         return run[method]()
     result = run[_chosen_test(assessment, hypothesis)]()
+    if result.method == "sandwich" and (careful := assessment.estimation.for_few_clusters):
+        return max(result, hypothesis.wald(careful, "sandwich"), key=lambda each: each.pvalue)
     doubt = {"never"} if hypothesis.on_boundary else {doubts(assessment, quantity) for quantity in quantities}
     if doubt == {"never"}:
         return result

@@ -208,6 +208,7 @@ def mixture_of(*components: Family) -> Family:
         regression=lambda: mixture_of(*[for_regression(part) for part in components]),
         nodes=blend.nodes,
         canonical=blend.canonical,
+        angles=tuple(f"{name}{k}" for k, part in enumerate(components, 1) for name in part.angles),
         spurious=None if whole.discrete else blend.spurious,
         multimodal=True,
         constraint=(" and ".join(["weights that sum to at most 1", *rules]), blend.is_valid),

@@ -194,5 +194,6 @@ def reparameterized(
         symbols = parameter_symbols(len(args))
         return evaluate(to_base(*symbols), symbols, args)
 
-    made = replace(in_parameters(base, parameters, to_base), multimodal=True)
+    angles = tuple(name for name in base.angles if name not in probe)
+    made = replace(in_parameters(base, parameters, to_base), multimodal=True, angles=angles)
     return made.made_by(reparameterized, base, mapping, domains)

@@ -13,7 +13,7 @@ from thetahat.inference.curvature import invert
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.sandwich import HETEROSKEDASTIC, Covariance, sandwich, score_products
 from thetahat.model.penalised import unpenalised
-from thetahat.model.protocol import Model
+from thetahat.model.protocol import Model, has_rows
 from thetahat.solver import Solution
 
 INFORMATION = ("observed", "expected", "opg")
@@ -29,6 +29,7 @@ class Estimator:
     correlation: str | None = None
     bias: str | None = None
     prior: str = ""  # in words, where the model's objective includes one
+    cov_was_named: bool = False
 
 
 def named(kind: str, text: object, known: tuple[str, ...]) -> str:
@@ -96,6 +97,27 @@ class Estimation:
         self.fitted, self.correlation = Fitted.at(model, solution), equations.correlation
         half, count = invert(matrix) @ terms, terms.shape[1]
         return Covariance(f"GEE, {count:,} clusters", half @ half.T, True, count - 1)
+
+    @cached_property
+    def for_few_clusters(self) -> Covariance | None:
+        """The covariance that default intervals and tests also heed, unless the user chose one."""
+        from thetahat.inference.jackknife import is_worthwhile, jackknife
+
+        fitted, model, estimator, clusters = self.fitted, self.model, self.estimator, self.estimator.clusters
+        applies = fitted.is_regular and not (estimator.cov_was_named or model.objective.has_kinks)
+        if clusters is None or not (
+            applies and has_rows(model) and is_worthwhile(clusters, len(fitted.point))
+        ):
+            return None
+        if estimator.correlation:
+            from thetahat.inference.gee import WorkingEquations
+
+            return jackknife(
+                WorkingEquations(model, clusters, estimator.correlation).rows(fitted.point), 1, clusters
+            )
+        return jackknife(
+            model.row_derivatives(fitted.point), 1 if model.weights is None else model.weights[0], clusters
+        )
 
     def standard_errors(self) -> Floats:
         with np.errstate(all="ignore"):

@@ -3,14 +3,14 @@
 A row's score in its first predictor, standardised, plays the part of the Pearson residual.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from thetahat.arrays import Floats, Ints
 from thetahat.model.expectation import outer_product
-from thetahat.model.protocol import RowModel
+from thetahat.model.protocol import RowDerivatives, RowModel
 
 _LONGEST_LAG = 1000
 
@@ -72,22 +72,25 @@ class WorkingEquations:
         result[:, later] = (values[:, later] - rho * values[:, earlier]) / np.sqrt(1 - rho**2)
         return result
 
-    def by_cluster(self, point: Floats) -> tuple[Floats, Floats]:
-        """The equations' terms (coordinates, clusters), and their expected slope."""
+    def rows(self, point: Floats) -> RowDerivatives:
+        """The equations' terms and expected slopes, as if the rows were independent."""
         rows = self.model.row_derivatives(point)
         expected = np.array(self.model.expected_rows(point, outer_product))
         # The other parameters keep their own scores, and do not steer the first's.
         expected[0, 1:] = expected[1:, 0] = 0
-        terms, matrix, place = rows.by_group(rows.first, self.clusters), rows.total(expected), rows.places[0]
         spread = np.sqrt(expected[0, 0])
         residuals = rows.first[0] / spread
         estimate = self._exchangeable if self.structure == "exchangeable" else self._autoregressive
         self.correlation = min(estimate(residuals / np.sqrt(np.mean(residuals**2))), 0.999)
         whitened = self._decorrelated(np.vstack([rows.designs[0] * spread, residuals]))
-        design = whitened[:-1]
-        terms[place] = [np.bincount(self.clusters, row * whitened[-1]) for row in design]
-        matrix[place, place] = design @ design.T
-        return terms, matrix
+        expected[0, 0] = 1
+        first, designs = np.vstack([whitened[-1], rows.first[1:]]), [whitened[:-1], *rows.designs[1:]]
+        return replace(rows, first=first, second=-expected, designs=designs)
+
+    def by_cluster(self, point: Floats) -> tuple[Floats, Floats]:
+        """The equations' terms (coordinates, clusters), and their expected slope."""
+        rows = self.rows(point)
+        return rows.by_group(rows.first, self.clusters), -rows.total(rows.second)
 
     def __call__(self, point: Floats) -> tuple[Floats, Floats]:
         terms, matrix = self.by_cluster(point)

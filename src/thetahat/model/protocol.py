@@ -63,6 +63,12 @@ class RowDerivatives:
             self.values, self.first[picked], self.second[np.ix_(picked, picked)], designs, places
         )
 
+    def take(self, rows: Ints) -> "RowDerivatives":
+        designs = [np.take(design, rows, axis=1) for design in self.designs]
+        return RowDerivatives(
+            self.values[rows], self.first[:, rows], self.second[..., rows], designs, self.places
+        )
+
     def along(self, directions: Floats) -> Floats:
         """(predictors, directions, rows): how each predictor moves along (directions, coordinates)."""
         pairs = zip(self.designs, self.places, strict=True)

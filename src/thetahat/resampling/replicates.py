@@ -55,7 +55,7 @@ def _maxima(model: RowModel, near: Floats) -> Solution:
     solution = climb(objective, near, owners, model.reach)
     spurious, ordered = model.spurious(solution.points, owners), model.canonical(solution.points, owners)
     doubtful = np.zeros(model.count, bool) if spurious is None else spurious.copy()
-    if ordered is not None:
+    if ordered is not None and not angles(model):  # an angle that passes pi keeps its label
         doubtful |= (ordered != solution.points).any(axis=1)
 
     def search(index: Ints) -> None:
