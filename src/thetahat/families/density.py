@@ -26,7 +26,7 @@ from thetahat.calculus import (
 from thetahat.calculus.opaque import BlackBox
 from thetahat.calculus.roughness import Roughness
 from thetahat.calculus.stable import seam
-from thetahat.families import masses, quadrature, summation
+from thetahat.families import masses, quadrature, summation, tails
 from thetahat.families.domains import Domain
 from thetahat.families.peaks import Height, Peaks, other_peaks, zoom
 from thetahat.native.threads import slices
@@ -42,7 +42,8 @@ _LINKED_GUESSES = np.concatenate([[-300, -100], np.arange(-40.0, 41, 4), [-2, -1
 _WHOLE_GUESSES = np.concatenate([np.arange(8.0), 2.0 ** np.arange(3, 50)])
 _SMALL_COUNT = 2.0**10  # opaque code may take time in proportion to a count, as math.factorial does
 
-# (low, high, *parameters) with one end infinite -> the log-probability, or NaN where no closed form is good
+# (low, high, *parameters) with one end infinite -> the log-probability, or NaN where no closed form is good.
+# A density that has one must be proper, on the whole line, with one peak.
 ExactMass = Callable[..., Floats]
 
 
@@ -115,6 +116,9 @@ class Density:
     def log_mass(self, low: Value, high: Value, *parameters: Value) -> Node:
         """The node for the log of the mass in (low, high]. Rows with a NaN limit cost nothing."""
         return masses.log_mass(self, low, high, *parameters)
+
+    def tail_moments(self, low: Floats, high: Floats, *parameters: Floats) -> Floats:
+        return tails.tail_moments(self, X, low, high, *parameters)
 
     def mean_graph(self, *parameters: Value) -> Node:
         """The node for the mean: the masses of |x| p(x) above 0 and below it."""

@@ -16,6 +16,7 @@ import numpy as np
 from thetahat.arrays import Floats, Ints, Value
 from thetahat.calculus import ZERO, Node, call, where
 from thetahat.calculus.stable import seam
+from thetahat.families import tails
 
 if TYPE_CHECKING:
     from thetahat.families.density import Density, Nodes
@@ -50,7 +51,8 @@ class _Intervals:
         self._table, self._back, self._count = distinct(
             [row[self._wanted] for row in flat], len(self._wanted)
         )
-        self._kept: list[tuple[Ints, Floats, Nodes]] | None = None
+        self._kept: tuple[Ints, list[tuple[Ints, Floats, Nodes]]] | None = None
+        self._tails: Floats | None = None
 
     def _integrate(self, rows: Ints, table: Sequence[Floats]) -> Iterator[tuple[Ints, Floats, Nodes]]:
         """Some rows at a time, with their log-masses and nodes, so that memory stays bounded."""
@@ -64,16 +66,16 @@ class _Intervals:
             size = min(4 * size, 1 + _NODES_AT_ONCE * len(some) // (1 + len(nodes.x)), 2048)
             yield some, log_masses, nodes
 
-    def _all(self) -> Iterator[tuple[Ints, Floats, Nodes]]:
-        if self._kept is not None:
-            yield from self._kept
+    def _integrals(self, rows: Ints) -> Iterator[tuple[Ints, Floats, Nodes]]:
+        if self._kept is not None and np.array_equal(self._kept[0], rows):
+            yield from self._kept[1]
             return
         parts, total = [], 0
-        for part in self._integrate(np.arange(self._count), self._table):
+        for part in self._integrate(rows, self._table):
             total += len(part[2].x)
             parts += [part] * (total <= _NODES_KEPT)
             yield part
-        self._kept = parts if total <= _NODES_KEPT else None
+        self._kept = (rows, parts) if total <= _NODES_KEPT else None
 
     def _by_row(self, values: Floats, otherwise: float) -> Floats:
         result = np.full(math.prod(self._shape), otherwise)
@@ -83,8 +85,11 @@ class _Intervals:
     def log_mass(self) -> Floats:
         exact = self._density.exact
         if exact is None:
-            return self._by_row(np.concatenate([[], *[found for _, found, _ in self._all()]]), -np.inf)
+            parts = [found for _, found, _ in self._integrals(np.arange(self._count))]
+            return self._by_row(np.concatenate([[], *parts]), -np.inf)
         values = exact(*self._table)
+        if np.isnan(values).any():
+            values = np.where(np.isnan(values), self._by_fixed_rule(()), values)
         unknown = np.flatnonzero(~(values > -600))
         for rows, found, _ in self._integrate(unknown, self._table):
             values[rows] = found
@@ -95,9 +100,18 @@ class _Intervals:
                 values[rows] = np.log1p(-np.exp(found))
         return self._by_row(values, -np.inf)
 
+    def _by_fixed_rule(self, order: tuple[int, ...]) -> Floats:
+        """The moments that the quick rule is sure of, and NaN for the rest."""
+        density = self._density
+        if density.exact is None or len(order) > 2 or not self._count:
+            return np.full(self._count, np.nan)
+        if self._tails is None:
+            self._tails = density.tail_moments(*self._table)
+        return self._tails[tails.orders(len(density.symbols)).index(order)].copy()
+
     def moment(self, order: tuple[int, ...]) -> Floats:
-        values = np.empty(self._count)
-        for rows, _, nodes in self._all():
+        values = self._by_fixed_rule(order)
+        for rows, _, nodes in self._integrals(np.flatnonzero(np.isnan(values))):
             parameters = [column[rows][nodes.owner] for column in self._table[2:]]
             terms = self._density.compute(self._density.relative_derivative(order), nodes.x, parameters)
             values[rows] = np.bincount(nodes.owner, nodes.probability * terms, len(rows))

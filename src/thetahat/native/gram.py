@@ -4,7 +4,7 @@ BLAS spends longer repacking such matrices than multiplying them, so long jobs g
 """
 
 from collections.abc import Callable
-from time import perf_counter
+from time import thread_time
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ def weighted_gram(left: Floats, right: Floats, weights: Floats) -> Floats:
         lefts = list(left) * (len(weights) // len(left))
         rights = lefts if left is right else list(right) * (len(weights) // len(right))
         return np.array([_compiled(kernel, *arrays) for arrays in zip(lefts, rights, weights, strict=True)])
-    started = perf_counter()
+    started = thread_time()
     product = (left * weights[:, None]) @ right.swapaxes(1, 2)
-    _tier.spent += suits * (perf_counter() - started)
+    _tier.spent += suits * (thread_time() - started)
     return product

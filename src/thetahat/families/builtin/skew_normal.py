@@ -1,13 +1,15 @@
 """Skew normal: 2 phi(z) Phi(shape z) / scale, with z = (x - loc) / scale."""
 
 import math
+from functools import cache
 
 import numpy as np
 
-from thetahat.arrays import Value
+from thetahat.arrays import Floats, Value
 from thetahat.calculus import primitive
 from thetahat.calculus.stable import HALF_LOG_2PI
 from thetahat.families.base import Family
+from thetahat.families.density import Density, X, density_of, parameter_symbols
 from thetahat.families.domains import positive, real
 from thetahat.families.sample import Sample
 
@@ -15,6 +17,23 @@ from thetahat.families.sample import Sample
 def logpdf(x: Value, loc: Value, scale: Value, shape: Value) -> Value:
     z = (x - loc) / scale
     return primitive("log_ndtr", shape * z) - 0.5 * z**2 - (np.log(scale) + (HALF_LOG_2PI - math.log(2)))
+
+
+def _exact_mass(low: Floats, high: Floats, shape: Floats) -> Floats:
+    from scipy.special import ndtr, owens_t
+
+    near, twice = ndtr(-abs(high)), 2 * owens_t(high, np.where(high < 0, shape, -shape))
+    tail: Floats = np.where(near - twice > 1e-2 * near, near - twice, np.nan)  # the short tail cancels
+    return np.where(high < 0, np.log(tail), np.where(tail < 0.99, np.log1p(-tail), np.nan))
+
+
+@cache
+def _standard() -> Density:
+    return density_of(logpdf(X, 0.0, 1.0, *parameter_symbols(1)), 1, real, _exact_mass)
+
+
+def log_below(z: Value, shape: Value) -> Value:
+    return _standard().log_mass(-math.inf, z, shape)
 
 
 def standard_mean(shape: Value) -> Value:
@@ -34,7 +53,10 @@ def start(sample: Sample) -> Value:
     for shape in (2 * side, -2 * side, 20 * side):
         scale = sd / np.sqrt(1 - standard_mean(shape) ** 2)
         starts.append((mean - scale * standard_mean(shape), scale, shape))
-    return starts
+    # A large shape can have a peak of its own, with the location close to the last row.
+    edge = np.where(side > 0, sample.minimum, sample.maximum)
+    scale = np.hypot(mean - edge, sd)
+    return [*starts, (edge + 0.08 * side * scale, 0.95 * scale, 12 * side)]
 
 
 FAMILY = Family(
@@ -42,6 +64,8 @@ FAMILY = Family(
     logpdf,
     real,
     {"loc": real, "scale": positive, "shape": real},
+    logcdf=lambda x, loc, scale, shape: log_below((x - loc) / scale, shape),
+    logsf=lambda x, loc, scale, shape: log_below((loc - x) / scale, -shape),
     mean=lambda loc, scale, shape: loc + scale * standard_mean(shape),
     sampler=sampler,
     start=start,
