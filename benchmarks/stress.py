@@ -17,10 +17,11 @@ import thetahat as th
 from thetahat.diagnostics.maxima import irregularities
 from thetahat.families import resolve
 from thetahat.inference.curvature import examine
-from thetahat.model.assembly import Options, assemble
+from thetahat.model.assembly import assemble
 from thetahat.model.climbing import climb
 from thetahat.model.maximum import find_maximum
 from thetahat.model.probing import units
+from thetahat.model.reading import Options
 from thetahat.model.refusals import check_result
 
 FAULTS = ("crash", "hang", "lower maximum", "silent NaN", "gave up")

@@ -2,8 +2,8 @@
 
     python benchmarks/stress_intervals.py --count 200 --seed 0
 
-A profile interval must hold every point whose likelihood is above its cut-off. The reference finds such
-points by a random walk, which uses no derivatives and none of the solver. Where the model is right, the
+A profile interval must hold every point of its peak that is above the cut-off. The reference finds such
+points by a random walk, which uses no derivatives. Where the model is right, the
 default intervals are also counted against the truth.
 """
 
@@ -15,6 +15,7 @@ import numpy as np
 from stress_problems import main
 
 import thetahat as th
+from thetahat.model.climbing import climb
 from thetahat.model.measures import angles, pass_cost
 from thetahat.model.probing import units
 
@@ -27,7 +28,7 @@ held, asked = Counter(), Counter()
 
 
 def walked(fit):
-    """(points, parameters) that are above the cut-off, from a population that steps by its differences."""
+    """Points that are above the cut-off, from a population that steps by its differences."""
     model, top, generator = fit._fitted.model, fit._fitted.point, np.random.default_rng(0)
     owners = np.zeros(WALKERS, np.int64)
     lengths = units(model.objective, top[None], owners[:1], model.reach)
@@ -41,17 +42,26 @@ def walked(fit):
         inside = (values > fit.loglik - FALL) & (values < fit.loglik + 1e-6)
         points = np.where(inside[:, None], trials, points)
         seen.append(trials[inside])
-    seen = np.vstack([top, *seen])
-    return model.parameters(seen, np.zeros(len(seen), np.int64))[0]
+    return np.vstack([top, *seen])
+
+
+def leads_to_the_fit(fit, point):
+    """Whether it is on this peak, and not on another or on a spike."""
+    model, owners = fit._fitted.model, np.zeros(1, np.int64)
+    found = climb(model.objective, point[None], owners, model.reach)
+    is_there = abs(found.points[0] - fit._fitted.point) < 0.1 * fit._fitted.lengths
+    return abs(found.values[0] - fit.loglik) < 1e-4 and (is_there.all() or not fit._fitted.is_regular)
 
 
 def left_out(fit):
     """The parameters whose profile interval the walk got out of."""
-    profiles, found = fit.intervals(method="profile"), []
-    for (name, interval), values in zip(profiles.items(), walked(fit).T, strict=True):
+    profiles, points, found = fit.intervals(method="profile"), walked(fit), []
+    parameters = fit._fitted.model.parameters(points, np.zeros(len(points), np.int64))[0]
+    for (name, interval), values in zip(profiles.items(), parameters.T, strict=True):
         slack = SLACK * np.ptp(values[np.isfinite(values)]) if np.isfinite(values).any() else 0
-        outside = (values < interval.low - slack) | (values > interval.high + slack)
-        if outside.any() and name not in angles(fit._fitted.model):
+        beyond = np.nan_to_num(np.maximum(interval.low - values, values - interval.high), nan=-np.inf)
+        is_out = beyond.max() > slack and name not in angles(fit._fitted.model)
+        if is_out and leads_to_the_fit(fit, points[beyond.argmax()]):
             found.append(f"{name} {interval} against [{values.min():.6g}, {values.max():.6g}]")
     return found
 

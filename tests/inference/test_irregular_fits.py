@@ -86,3 +86,12 @@ def test_a_mixture_of_angles_has_the_same_interval_at_any_turn():
     y -= th.fit("mixture(von_mises, von_mises)", y).params["loc2"]
     near, far = (th.fit("mixture(von_mises, von_mises)", y + turn)["loc2"] for turn in (0, 3.12))
     assert np.array([*far.interval()]) - 3.12 == pytest.approx([*near.interval()], abs=0.01)
+
+
+def test_questions_that_have_no_answer_say_so():
+    fit = th.fit("binomial", {"y": [1, 2, 4], "size": [5, 5, 8]}, "y", trials="size")
+    with pytest.raises(th.DataError, match=r"at=\{'size'"):
+        fit.mean()
+    assert fit.mean(at={"size": 9}).value == pytest.approx(9 * 7 / 18)
+    with pytest.raises(th.ModelError, match="no audit"):
+        fit.check(fit.quantile(0.5, at={"size": 9}))

@@ -140,7 +140,7 @@ def test_a_report_without_an_audit_says_why(tmp_path):
 def test_the_verdict_covers_the_other_estimates_on_the_page(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "svg", lambda panel: b"")
     fit = th.fit("exponential", Y)
-    write_report(fit, tmp_path / "fit.html", 0.95, [fit.quantile(0.9)])
+    write_report(fit, tmp_path / "fit.html", 0.95, "auto", [fit.quantile(0.9)])
     assert "<summary>quantile(0.9)</summary>" in (tmp_path / "fit.html").read_text("utf-8")
 
 

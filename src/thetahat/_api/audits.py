@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from thetahat._api.estimates import CountQuantile
 from thetahat.errors import ModelError
 from thetahat.present.audit_text import audit_text
 from thetahat.present.records import strict
@@ -62,6 +63,8 @@ def check(fit: Fit, of: Sequence[Any], level: float, reps: int | None, streams: 
     reps = None if reps is None else checked_count("reps", reps, 20, 1_000_000)
     if not fit.params:
         raise ModelError("Every parameter is fixed, so there are no error bars to audit.")
+    if any(isinstance(item, CountQuantile) for item in of):
+        raise ModelError("A count's quantile moves in steps, so it has no audit. Check fit.sf at a count.")
     quantities = [fit._quantity(item) for item in of or fit.params]
     if not of and len(quantities) > audit.MOST_QUANTITIES:
         bent = fit._ask(lambda assessment: assessment.asymmetries(quantities))

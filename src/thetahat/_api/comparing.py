@@ -15,8 +15,9 @@ from thetahat.families import Family, resolve
 from thetahat.families.names import BUILT_IN
 from thetahat.inference.goodness import goodness_of_fit
 from thetahat.inference.nesting import nested_test
-from thetahat.model.assembly import Options, assemble
+from thetahat.model.assembly import assemble
 from thetahat.model.comparison import same_data
+from thetahat.model.reading import Options
 from thetahat.model.rows import FamilyModel
 from thetahat.resampling.chunks import checked_count
 

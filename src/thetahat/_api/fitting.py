@@ -16,9 +16,10 @@ from thetahat.families import Family, resolve
 from thetahat.families.domains import Domain
 from thetahat.inference.estimation import INFORMATION, Estimation, Estimator, named
 from thetahat.inference.sandwich import HETEROSKEDASTIC
-from thetahat.model.assembly import Options, assemble
+from thetahat.model.assembly import assemble
 from thetahat.model.maximum import find_maximum
 from thetahat.model.protocol import SummedModel
+from thetahat.model.reading import Options
 from thetahat.model.refusals import check_result, check_user_density
 from thetahat.model.simulation import scheme_named
 from thetahat.model.tables import Rows, is_dask

@@ -66,13 +66,13 @@ class Program:
             raise ModelError(
                 f"The model's derivatives take {len(nodes):,} operations; the limit is {MAX_NODES:,}."
             )
-        self._size = len(nodes)
-        compilable = self._size <= _MAX_KERNEL_NODES and not has_call(outputs)
-        self._tier = Tier(self.recipe, 0.7 + 0.002 * self._size) if compilable else None
+        self.size = len(nodes)
+        compilable = self.size <= _MAX_KERNEL_NODES and not has_call(outputs)
+        self._tier = Tier(self.recipe, 0.7 + 0.002 * self.size) if compilable else None
 
     def is_compiled(self, cells: float) -> bool:
         """Whether a job of this many cells runs as machine code, which frees the GIL for other threads."""
-        return bool(self._tier and self._tier.compiled(cells * self._size * _SECONDS_PER_CELL_STEP))
+        return bool(self._tier and self._tier.compiled(cells * self.size * _SECONDS_PER_CELL_STEP))
 
     def recipe(self) -> Recipe:
         from thetahat.calculus import kernel
@@ -93,7 +93,7 @@ class Program:
     ) -> tuple[Floats, Floats]:
         """The sums (points, m) and the rows (points, r, rows). `passes` is the job's length in such runs."""
         count, width = len(owners), columns[0].shape[1] if columns else 1
-        seconds = passes * count * width * self._size * _SECONDS_PER_CELL_STEP
+        seconds = passes * count * width * self.size * _SECONDS_PER_CELL_STEP
         kernel = self._tier.compiled(seconds) if self._tier else None
         sums, rows = np.empty((count, len(self._sums))), np.empty((count, len(self._rows), width))
         points = np.ascontiguousarray(points, np.float64)

@@ -9,7 +9,7 @@ from thetahat.inference.delta import delta
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.intervals import profile_limits
 from thetahat.inference.quantity import Quantity, stacked
-from thetahat.model.maximum import climb
+from thetahat.model.climbing import climb
 from thetahat.model.measures import pass_cost
 from thetahat.solver import Solution, Status
 

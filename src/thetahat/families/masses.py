@@ -107,7 +107,7 @@ class _Intervals:
             return np.full(self._count, np.nan)
         if self._tails is None:
             self._tails = density.tail_moments(*self._table)
-        return self._tails[tails.orders(len(density.symbols)).index(order)].copy()
+        return np.array(self._tails[tails.orders(len(density.symbols)).index(order)])
 
     def moment(self, order: tuple[int, ...]) -> Floats:
         values = self._by_fixed_rule(order)

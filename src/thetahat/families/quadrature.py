@@ -13,6 +13,7 @@ _ORDER = 17
 _STEPS = np.array([1.0, 2, 3, 4.5, 7, 12, 20, 40, 100, 300, 700])
 _BREAKS = np.concatenate([-_STEPS[::-1], [0], _STEPS])
 _MAX_DEPTH = 48
+_ROUNDING = 1e-15  # of a log-density, which far out in a tail is more than the tolerance
 _MAX_OPEN_PANELS = 256  # for each integral; an integrand noisier than the tolerance never settles
 
 
@@ -129,6 +130,7 @@ def panels(height: Height, low: Floats, high: Floats, peaks: Peaks, tails: bool 
         mass = values @ weights * half
         whole = (total + np.bincount(owner, mass, len(low)))[owner]
         allowed = 1e-11 * np.maximum(mass, 1e-17 * whole) if tails else 1e-9 * whole
+        allowed = np.maximum(allowed, _ROUNDING * abs(top[owner]) * mass)
         split = abs(values @ to_legendre[:, -2:]).sum(axis=1) * half > allowed
         split &= (np.bincount(owner, split, len(low))[owner] < _MAX_OPEN_PANELS / 2) & (depth < _MAX_DEPTH)
         finished.append((owner[~split], start[~split], stop[~split], values[~split]))

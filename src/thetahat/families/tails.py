@@ -25,7 +25,7 @@ _PLACES = -3.5 + _STEP * np.arange(144)
 _NEAR, _FAR = np.exp(-_PLACES), np.exp(1.3 * (_PLACES - 5))
 _DISTANCES = np.exp(_PLACES - _NEAR + _FAR)
 _WEIGHTS = _STEP * _DISTANCES * (1 + _NEAR + 1.3 * _FAR)
-_COLUMNS = [_DISTANCES[None], _WEIGHTS[None], (-1.0) ** np.arange(len(_PLACES))[None]]
+_COLUMNS: list[Floats] = [_DISTANCES[None], _WEIGHTS[None], np.resize([1.0, -1.0], (1, len(_PLACES)))]
 _AGREEMENT, _ROUNDING = 1e-7, 1e-13  # halving the step about squares the error
 _LIMIT, _STRIDE, _TOP, _DISTANCE, _WEIGHT, _SIGN = map(
     symbol, ["limit", "stride", "top", "distance", "node's weight", "node's sign"]

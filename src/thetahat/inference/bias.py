@@ -8,7 +8,7 @@ from thetahat.errors import ModelError
 from thetahat.inference.curvature import invert
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.quantity import Quantity
-from thetahat.model.maximum import climb
+from thetahat.model.climbing import climb
 from thetahat.model.penalised import penalised
 from thetahat.model.protocol import RowModel
 from thetahat.solver import NumericalJets

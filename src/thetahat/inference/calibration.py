@@ -18,7 +18,7 @@ from thetahat.inference.quantity import Quantity
 from thetahat.inference.root_law import RootLaw
 from thetahat.inference.surrogate import maximum_at_truth
 from thetahat.model import effort
-from thetahat.model.measures import call_cost, evidence, pass_cost
+from thetahat.model.measures import evidence, pass_cost, prices
 from thetahat.model.protocol import RowModel
 from thetahat.resampling.chunks import Streams, in_chunks
 from thetahat.resampling.replicates import moved_to, refit
@@ -98,9 +98,7 @@ def _chunk_of_roots(
     replicates = model.simulate(point, generator, count)
     truth = moved_to(replicates, model.parameters(point[None], FIRST)[0][0])
     cost = pass_cost(model, simulated=True)
-    with effort.limited(
-        count * len(hypotheses) * max(allowance, _USUAL_PASSES * cost), call_cost(model), cost
-    ):
+    with effort.limited(count * len(hypotheses) * max(allowance, _USUAL_PASSES * cost), *prices(model)):
         solution, roots = refit_with_roots(replicates, truth, hypotheses, lengths)
     table = [*roots, solution.status == Status.FLAT]
     if len(directions):

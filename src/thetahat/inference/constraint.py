@@ -11,7 +11,7 @@ import numpy as np
 
 from thetahat.arrays import Flags, Floats, Ints
 from thetahat.inference.quantity import Quantity
-from thetahat.model.maximum import climb
+from thetahat.model.climbing import climb
 from thetahat.model.protocol import Model
 from thetahat.solver import Jets, Status
 

@@ -9,7 +9,8 @@ from thetahat.arrays import Floats
 from thetahat.calculus.program import FIRST
 from thetahat.errors import ModelError
 from thetahat.inference.curvature import Curvature, examine
-from thetahat.model.maximum import climb, units
+from thetahat.model.climbing import climb
+from thetahat.model.probing import units
 from thetahat.model.protocol import Model, RowModel, SummedModel, has_rows, has_sums
 from thetahat.solver import Solution, Status
 

@@ -10,8 +10,8 @@ from thetahat.arrays import Floats, Ints
 from thetahat.inference.sandwich import Covariance
 from thetahat.model.protocol import RowDerivatives
 
-# Past this many clusters the correction is slight. The work is their number times the coordinates cubed.
-_MOST_CLUSTERS, _MOST_WORK = 200, 2e9
+# Fifty clusters is the customary end of "few". The work is their number times the coordinates cubed.
+_MOST_CLUSTERS, _MOST_WORK = 50, 2e9
 
 
 def is_worthwhile(clusters: Ints, coordinates: int) -> bool:

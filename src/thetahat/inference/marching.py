@@ -20,6 +20,7 @@ from thetahat.solver import Status
 _MOST_FITS = 160
 _LEVEL = 1e-5  # a rise in the deviance that is no rise
 _FARTHEST_LOG = 690.0
+_STEPS_UP_A_SPIKE = 4  # in a row, each above the maximum
 
 # A search yields a value to hold with the points to start from, and is sent the root there and its point.
 # The root is NaN if the constrained fit failed, and negative if it is above the maximum.
@@ -58,7 +59,7 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
     cornered = solution.status[owner] == Status.CORNER
     tolerance = 1e-10 * unit + 4e-16 * abs(centre)
     trend, step, growth = move / unit, depth * unit, 3.0
-    inner, inner_root, inner_miss, levels = 0.0, 0.0, -depth, 0
+    inner, inner_root, inner_miss, levels, above = 0.0, 0.0, -depth, 0, 0
     outer, outer_miss, last_inside, doubts = np.inf, np.inf, True, 2
     for _ in range(_MOST_FITS):
         if inner < level_until / 2:
@@ -73,6 +74,9 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
         if root < 0 and step > unit and fitted.is_highest:  # it may have leapt a valley, to a spike's slope
             step, growth = max(step / 6, unit), 1.0
             continue
+        above = above + 1 if root < 0 and fitted.is_highest else 0
+        if above == _STEPS_UP_A_SPIKE:
+            return side * np.inf, point
         root = max(root, 0.0)
         if np.isnan(root):
             if levels and inner > max(level_until, unit):

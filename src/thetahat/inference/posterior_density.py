@@ -10,9 +10,11 @@ from thetahat.errors import ModelError
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.panels import FARTHEST
 from thetahat.inference.quantity import Quantity
-from thetahat.model.maximum import climb, find_maximum, units
+from thetahat.model.climbing import climb
+from thetahat.model.maximum import find_maximum
 from thetahat.model.penalised import unpenalised
 from thetahat.model.priors import WithPrior
+from thetahat.model.probing import units
 from thetahat.model.protocol import Model
 from thetahat.native.threads import slices
 from thetahat.solver import Solution, Status, newton

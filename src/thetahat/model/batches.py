@@ -8,8 +8,9 @@ import numpy as np
 from thetahat.arrays import Floats, Ints
 from thetahat.errors import DataError
 from thetahat.families import Family
-from thetahat.model.assembly import Options, assemble
+from thetahat.model.assembly import assemble
 from thetahat.model.likelihood import WEIGHT
+from thetahat.model.reading import Options
 from thetahat.model.rows import FamilyModel
 from thetahat.model.tables import Table, is_table
 

@@ -1,11 +1,10 @@
-"""A family model's derivatives row by row, and their expectations over the data."""
+"""The expectations, over the data, of a family model's derivatives."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +17,7 @@ from thetahat.model.interpolation import interpolated
 from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, WEIGHT, Y
 from thetahat.model.predictors import offset_name
 from thetahat.model.protocol import RowDerivatives
+from thetahat.model.row_jets import as_rows, row_jets
 from thetahat.native.gram import weighted_gram
 from thetahat.native.threads import slices
 
@@ -33,72 +33,13 @@ _ONE_COLUMN = Design([""], np.ones((1, 1, 1)), np.eye(1), np.eye(1))
 OfJets = Callable[[Floats, Floats], Floats]
 
 
-def _row_jets(model: FamilyModel, points: Floats, owners: Ints) -> Floats:
-    """(points, jet, rows): each row's jet in the predictors and scalars."""
-    evaluator, likelihood = model.evaluator, model.likelihood
-    if not likelihood.numerical:
-        return evaluator.run(likelihood.for_row_jets, points, owners)[1]
-    program, count = likelihood.for_row_jets, len(model.designs)
-    etas = [
-        design.predictor(points[:, place], owners)
-        for design, place in zip(model.designs, evaluator.places, strict=True)
-    ]
-    columns = [column if len(column) == 1 else column[owners] for column in evaluator.prepared(program)]
-    constants = evaluator.constants[owners % len(evaluator.constants)]
-
-    def values(shift: Floats) -> Floats:
-        moved = [eta + shift[j] for j, eta in enumerate(etas)]
-        scalars = points[:, evaluator.first_scalar :] + shift[count:]
-        return program.run(scalars, np.arange(len(points)), constants, columns + moved)[1][:, 0]
-
-    size = len(likelihood.variables)
-    axes, centre = np.diag(_steps(values, size)), values(np.zeros(size))
-    lengths = axes.diagonal()
-    up, down = ([values(sign * axis) for axis in axes] for sign in (1, -1))
-    first = [(up[j] - down[j]) / (2 * lengths[j]) for j in range(size)]
-    bends = [up[j] + down[j] - 2 * centre for j in range(size)]
-    second = {(j, j): bends[j] / lengths[j] ** 2 for j in range(size)}
-    for j, k in combinations(range(size), 2):
-        both = values(axes[j] + axes[k]) + values(-axes[j] - axes[k]) - 2 * centre
-        second[j, k] = second[k, j] = (both - bends[j] - bends[k]) / (2 * lengths[j] * lengths[k])
-    return np.stack([centre, *first, *[second[j, k] for j in range(size) for k in range(size)]], axis=1)
-
-
-def _steps(values: Callable[[Floats], Floats], size: int) -> Floats:
-    """Steps that change a typical row's log-likelihood by about 1e-4."""
-    steps, centre = np.full(size, 1e-4), values(np.zeros(size))
-    for j in range(size):
-        for _ in range(12):
-            change = abs(values(np.eye(size)[j] * steps[j]) - centre)
-            typical = np.median(np.where(np.isfinite(change), change, 1))
-            steps[j] *= np.clip(1e-4 / (typical + 1e-300), 1e-4, 1e4)
-            if 1e-5 < typical < 1e-3:
-                break
-    return steps
-
-
-def _as_rows(model: FamilyModel, jets: Floats) -> RowDerivatives:
-    size, width = len(model.likelihood.variables), jets.shape[1]
-    first_scalar = model.evaluator.first_scalar
-    scalars = range(first_scalar, model.reach.size)
-    designs = [design.matrix[0] for design in model.designs] + [np.ones((1, width)) for _ in scalars]
-    places = model.evaluator.places + [slice(j, j + 1) for j in scalars]
-    return RowDerivatives(
-        jets[0], jets[1 : 1 + size], jets[1 + size :].reshape(size, size, width), designs, places
-    )
-
-
-def row_derivatives(model: FamilyModel, point: Floats) -> RowDerivatives:
-    return _as_rows(model, _row_jets(model, point[None], FIRST)[0])
-
-
 def row_weights(model: FamilyModel, point: Floats, rows: RowDerivatives) -> RowDerivatives:
     """The rows' derivatives, with minus their weights in iterated least squares as the second ones."""
     if not model.layout.nonlinear:
         return rows
     if model.likelihood.numerical:
         return replace(rows, second=-expected_rows(model, point, outer_product))
-    return _as_rows(
+    return as_rows(
         model, model.evaluator.run(model.likelihood.for_straight_row_jets, point[None], FIRST)[1][0]
     )
 
@@ -157,7 +98,7 @@ def _by_simulation(model: FamilyModel, point: Floats, function: OfJets) -> Float
 
     def total(size: int) -> Floats:
         simulated = model.simulate(point, generator, size)
-        jets = _row_jets(simulated, np.tile(point, (size, 1)), np.arange(size))
+        jets = row_jets(simulated, np.tile(point, (size, 1)), np.arange(size))
         return _applied(function, model, jets.swapaxes(0, 1)).sum(axis=-2)  # type: ignore[no-any-return]
 
     batches = slices(count, max(1, _SIMULATED_CELLS // model.rows))
@@ -167,7 +108,7 @@ def _by_simulation(model: FamilyModel, point: Floats, function: OfJets) -> Float
 def _row_by_row(model: FamilyModel, point: Floats, function: OfJets) -> Floats:
     pieces = []
     for rows, probability, at_nodes in node_pieces(model, point):
-        terms = _applied(function, model, _row_jets(at_nodes, point[None], FIRST)[0]) * probability
+        terms = _applied(function, model, row_jets(at_nodes, point[None], FIRST)[0]) * probability
         pieces.append(_sums(terms, rows - rows.min(), int(np.ptp(rows)) + 1))
     return np.concatenate(pieces, axis=-1)
 
@@ -186,7 +127,7 @@ def _at_variables(unit: FamilyModel, function: OfJets, variables: Floats) -> tup
         nodes = _nodes(unit, points, owners[span])
         own = unit.select(owners[span][nodes.owner])
         at_nodes = replace(own, columns=own.columns | {Y.data: nodes.x[:, None]})
-        jets = _row_jets(at_nodes, points[nodes.owner], np.arange(len(nodes.x)))[:, :, 0].T
+        jets = row_jets(at_nodes, points[nodes.owner], np.arange(len(nodes.x)))[:, :, 0].T
         terms = _applied(function, unit, jets).reshape(-1, len(nodes.x)) * nodes.probability
         parts.append([_sums(each, nodes.owner, len(points)) for each in (terms, abs(terms))])
     values, sizes = np.concatenate(parts, axis=-1)

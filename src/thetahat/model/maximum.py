@@ -12,8 +12,6 @@ from thetahat.model.probing import units
 from thetahat.model.protocol import Model
 from thetahat.solver import Solution, Status
 
-__all__ = ["climb", "find_maximum", "units"]
-
 _CLOSE_RIVAL = 12.0  # in log-likelihood
 _FEWEST_SCATTERED, _MOST_SCATTERED, _SCATTER_BUDGET = 10, 128, 40_000
 _MAX_CONTESTED_CELLS = 10_000  # rows times problems

@@ -10,6 +10,7 @@ from thetahat.model.likelihood import UPPER, WEIGHT
 from thetahat.model.protocol import Model, RowModel, has_sums
 from thetahat.model.rows import FamilyModel
 
+_SIMPLE_GRAPH = 250  # operations
 _SLOW_ROW = 300  # the cost of a row that needs quadrature or differences, against a compiled one's
 _FEW_ROWS, _FEW_VARIED_ROWS, _FEW_MIXED_ROWS, _FEW_PROBLEMS = 16, 100, 1000, 32
 _CALL, _FUNCTION_CALL, _REMOTE_PASS = 4000, 5000, 1_000_000
@@ -65,9 +66,12 @@ def pass_cost(model: Model, simulated: bool = False) -> float:
     return algebra + row * (model.n if simulated else model.rows)
 
 
-def call_cost(model: Model) -> float:
-    """What a pass costs before its first point, in the same units."""
-    return _CALL * (_SLOW_ROW / 3 if isinstance(model, FamilyModel) and model.likelihood.is_slow else 1)
+def prices(model: Model) -> tuple[float, float]:
+    """What a pass over simulated data costs before its first point, and for each point."""
+    assert isinstance(model, FamilyModel)
+    if model.likelihood.is_slow:
+        return _CALL * _SLOW_ROW / 3, pass_cost(model, simulated=True)
+    return _CALL, pass_cost(model, simulated=True) * max(1, model.likelihood.for_jets.size / _SIMPLE_GRAPH)
 
 
 def is_multimodal(model: Model) -> bool:

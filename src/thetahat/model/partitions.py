@@ -12,10 +12,11 @@ import numpy as np
 from thetahat.arrays import Floats, Ints, Value
 from thetahat.errors import DataError
 from thetahat.families import Family
-from thetahat.model.assembly import Options, Reading, assemble, read_rows
+from thetahat.model.assembly import assemble
 from thetahat.model.design import Design
 from thetahat.model.formulas import Terms
 from thetahat.model.likelihood import UPPER, WEIGHT, Y
+from thetahat.model.reading import Options, Reading, read_rows
 from thetahat.model.responses import NoRows
 from thetahat.model.rows import FamilyModel
 

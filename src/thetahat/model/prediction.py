@@ -1,4 +1,4 @@
-"""A family model in the user's terms: its equations in words, and its distributions at new rows."""
+"""A family model's distributions at new rows."""
 
 from __future__ import annotations
 
@@ -7,57 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from thetahat.arrays import Floats, Ints, Value
+from thetahat.arrays import Floats, Value
 from thetahat.calculus import Node, evaluate, number, substitute, symbol
 from thetahat.calculus.program import FIRST
 from thetahat.errors import DataError, ModelError, unknown_name
 from thetahat.families.domains import Domain, unit
-from thetahat.model.levels import levels
-from thetahat.model.likelihood import SEEN_ABOVE, SEEN_UP_TO, UPPER
-from thetahat.model.predictors import Linear, Nonlinear, covariate_name, fixed_name
+from thetahat.model.description import covariates_in
+from thetahat.model.predictors import Linear, covariate_name, fixed_name
 from thetahat.model.tables import Rows, Table, is_table, same_length
 
 if TYPE_CHECKING:
     from thetahat.model.rows import FamilyModel
-
-
-def describe(model: FamilyModel) -> list[str]:
-    origin = model.origin
-    lines = [f"{model.family.name} fit to {origin.response}"]
-    for index, (name, predictor) in enumerate(model.layout.predictors.items()):
-        if isinstance(predictor, Linear):
-            left = name if predictor.link.name == "identity" else f"{predictor.link.name}({name})"
-            lines.append(
-                f"{left} ~ {origin.terms[name].text}"
-                + " + offset" * (index == 0 and origin.offset is not None)
-            )
-        elif isinstance(predictor, Nonlinear):
-            lines.append(f"{name} = f({', '.join([*_covariates(predictor.graph), *predictor.coefficients])})")
-    if origin.fixed:
-        lines.append("fixed: " + ", ".join(f"{name} = {value:g}" for name, value in origin.fixed.items()))
-    notes = []
-    if UPPER.data in model.columns:
-        censored = (model.y[0] < model.columns[UPPER.data][0]) * (
-            1 if model.weights is None else model.weights[0]
-        )
-        notes.append(f"{censored.sum():,.0f} censored")
-    if any(node.data in {*model.columns, *model.constants} for node in (SEEN_ABOVE, SEEN_UP_TO)):
-        notes.append("truncated")
-    if origin.dropped:
-        notes.append(f"{origin.dropped:,} row{'s' * (origin.dropped > 1)} with missing values dropped")
-    return [*lines, ", ".join(notes)] if notes else lines
-
-
-def _covariates(graph: Node) -> list[str]:
-    prefix = covariate_name("")
-    return sorted(name.removeprefix(prefix) for name in graph.symbols if name.startswith(prefix))
-
-
-def covariates(model: FamilyModel) -> list[str]:
-    """The columns that the model's formulas and functions read."""
-    in_formulas = [name for terms in model.origin.terms.values() for name in terms.variables]
-    in_functions = [name for argument in model.layout.arguments for name in _covariates(argument)]
-    return list(dict.fromkeys(in_formulas + in_functions))
 
 
 class NewRows:
@@ -76,18 +36,17 @@ class NewRows:
         self.inputs: dict[str, Value] = {fixed_name(name): value for name, value in origin.fixed.items()}
         missing = {name: table.missing(name) for terms in origin.terms.values() for name in terms.variables}
         for argument in layout.arguments:
-            self.inputs |= {covariate_name(name): table.numbers(name, name) for name in _covariates(argument)}
+            self.inputs |= {
+                covariate_name(name): table.numbers(name, name) for name in covariates_in(argument)
+            }
+        self.lacking = ""  # the column of trials, which only some questions need
         for role, source in (("offset", origin.offset), ("trials", origin.trials)):
-            if source is not None:
-                # Values that the fit was given as an array are looked for under the keyword's own name.
-                self.inputs[role] = (
-                    table.numbers(source if np.ndim(source) == 0 else role, role)
-                    if role == "offset"
-                    or source in table.names
-                    or role in table.names
-                    or isinstance(source, int | float)
-                    else np.nan
-                )
+            # Values that the fit was given as an array are looked for under the keyword's own name.
+            source = role if np.ndim(source) else source
+            if role == "trials" and isinstance(source, str) and source not in table.names:
+                self.inputs[role], self.lacking = np.nan, source
+            elif source is not None:
+                self.inputs[role] = table.numbers(source, role)
         self.length = same_length(
             {**missing, **self.inputs, **{name: table.missing(name) for name in table.names[:1]}}
         )
@@ -118,7 +77,7 @@ def _argument_graphs(model: FamilyModel, parameters: Mapping[str, Node], at: Any
         model.layout.is_plain
         or (
             all(not terms.variables for terms in model.origin.terms.values())
-            and not any(map(_covariates, model.layout.arguments))
+            and not any(map(covariates_in, model.layout.arguments))
             and model.origin.offset is None
         )
     ):
@@ -128,6 +87,8 @@ def _argument_graphs(model: FamilyModel, parameters: Mapping[str, Node], at: Any
     new = NewRows(model, {} if at is None else at)
     if new.length != 1:
         raise DataError(f"at= takes one row, not {new.length:,}. For many rows, use fit.predict.")
+    if new.lacking:
+        raise DataError(f"The answer depends on the number of trials, so pass at={{{new.lacking!r}: ...}}.")
     known = {symbol(name): number(float(np.ravel(value)[0])) for name, value in new.inputs.items()}
     return _arguments(
         model, parameters, known, lambda name: number(new.predictor(model, name, parameters, 0))
@@ -143,11 +104,6 @@ def feature(
     if kind == "mean":
         return family.mean_graph(*arguments), Domain(family.support.low, family.support.high)
     return family.quantile_graph(argument, *arguments), Domain(family.support.low, family.support.high)
-
-
-def tails(model: FamilyModel, points: Floats, owners: Ints) -> Floats:
-    below = levels(model, points, owners)
-    return np.array([below, 1 - below]).clip(1e-16, 1)
 
 
 def _arguments(

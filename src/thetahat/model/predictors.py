@@ -150,6 +150,8 @@ class Layout:
         self.coordinates = tuple(coordinate for coordinate, _, _ in self.scalars.values())
         self.estimates = tuple(value for _, value, _ in self.scalars.values())
         self.nonlinear = tuple(item.graph for item in predictors if isinstance(item, Nonlinear))
+        in_functions = [item.coefficients for item in predictors if isinstance(item, Nonlinear)]
+        self.coefficients = list(dict.fromkeys(name for names in in_functions for name in names))
         self.below_data = [name for name in family.below_data if name in self.scalars]
         self.is_plain = all(isinstance(item, Fixed | Scalar) for item in predictors)
         self.is_free = all(isinstance(item, Scalar) for item in predictors)

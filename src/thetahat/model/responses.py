@@ -17,7 +17,7 @@ from thetahat.model.tables import Rows, Table
 from thetahat.native.threads import slices, spread
 
 if TYPE_CHECKING:
-    from thetahat.model.assembly import Options
+    from thetahat.model.reading import Options
 
 _OPEN_WHEN_EMPTY = (UPPER.data, SEEN_ABOVE.data, SEEN_UP_TO.data)
 _ROLES = (WEIGHT.data, "offset", "trials", "event", *_OPEN_WHEN_EMPTY)

@@ -15,19 +15,27 @@ from thetahat.calculus.program import FIRST, NO_CONSTANTS
 from thetahat.families import Family
 from thetahat.families.domains import Domain, real
 from thetahat.families.sample import Sample
-from thetahat.model import expectation, prediction, simulation, starts
+from thetahat.model import (
+    description,
+    expectation,
+    prediction,
+    row_jets,
+    shortening,
+    simulation,
+    starts,
+    wide_starts,
+)
 from thetahat.model.design import Design
 from thetahat.model.formulas import Terms
+from thetahat.model.levels import levels
 from thetahat.model.likelihood import UPPER, WEIGHT, Form, Kind, Likelihood, Y, likelihood_of
 from thetahat.model.objective import Evaluator, RowObjective
 from thetahat.model.predictors import LEAST_VALUE, LINKED_REACH, Layout, Linear, Nonlinear
 from thetahat.model.protocol import RowDerivatives
+from thetahat.model.symmetries import nearest_labelling
 from thetahat.model.tables import RowNames
-from thetahat.native.threads import slices, spread
 
 EXACT: frozenset[Kind] = frozenset({"exact"})
-_THIN_FROM, _THINNING = 40_000, 20
-_TALLY_FROM, _TALLY_BLOCK = 512, 2**17
 
 
 @dataclass(frozen=True)
@@ -160,33 +168,15 @@ class FamilyModel:
         ]
         return [self.names.index(name) for name in self.layout.scalars], spans
 
+    def coordinates_of(self, scalars: Sequence[str]) -> list[int]:
+        return [self.evaluator.first_scalar + list(self.layout.scalars).index(name) for name in scalars]
+
     def describe(self) -> list[str]:
-        return prediction.describe(self)
+        return description.describe(self)
 
     @cached_property
     def _tallied(self) -> FamilyModel | None:
-        """The same likelihood on a table of counts, where data repeat and that is shorter."""
-        y = self.y
-        tallies = self.family.support.discrete and self.count == 1 and y.shape[1] >= _TALLY_FROM
-        if not tallies or self.designs or set(self.columns) - {Y.data, WEIGHT.data}:
-            return None
-        largest = min(4 * y.shape[1], _TALLY_BLOCK)
-
-        def tally(span: slice) -> Floats:
-            if y[0, span].max() > largest:
-                return np.empty(0)
-            weights = None if self.weights is None else self.weights[0, span]
-            return np.bincount(y[0, span].astype(np.intp), weights).astype(float)
-
-        parts = spread(tally, slices(y.shape[1], _TALLY_BLOCK))
-        if not all(map(len, parts)):
-            return None
-        counts = np.zeros(max(map(len, parts)))
-        for part in parts:
-            counts[: len(part)] += part
-        values = np.flatnonzero(counts)
-        table = {Y.data: values[None].astype(float), WEIGHT.data: counts[None, values].astype(float)}
-        return replace(self, columns=table) if 2 * len(values) < y.shape[1] else None
+        return shortening.tallied(self)
 
     @cached_property
     def objective(self) -> RowObjective:
@@ -196,7 +186,7 @@ class FamilyModel:
         return starts.first_starts(self._tallied or self, given)
 
     def more_starts(self, owners: Ints, given: Mapping[str, float]) -> Floats:
-        return starts.searched_starts((self._tallied or self).select(owners), given)
+        return wide_starts.searched_starts((self._tallied or self).select(owners), given)
 
     def take(self, rows: Ints) -> FamilyModel:
         """The model on other rows: (rows,) for all problems, or (problems, rows) from a single one."""
@@ -225,19 +215,7 @@ class FamilyModel:
         return replace(self, columns=self.columns | dict(changes), constants=constants, **others)
 
     def thinned(self) -> FamilyModel | None:
-        rows = self.y.shape[1]
-        if rows < max(_THIN_FROM, 30 * _THINNING * self.reach.size) or self._tallied:
-            return None
-        objective = self.objective
-        if objective.is_reduced or (
-            self.layout.is_plain
-            and (objective.has_kinks or objective.has_edges)
-            and not self.layout.below_data
-        ):
-            return None
-        # An uneven stride, so that data sorted in cycles are sampled fairly.
-        steps = np.arange(rows // _THINNING)
-        return self.take(steps * _THINNING + (steps * 0.6180339887 % 1 * _THINNING).astype(np.int64))
+        return None if self._tallied else shortening.thinned(self)
 
     def parameters(self, points: Floats, owners: Ints) -> tuple[Floats, Floats, Floats]:
         count, size = points.shape
@@ -296,7 +274,7 @@ class FamilyModel:
 
     def canonical(self, points: Floats, owners: Ints) -> Floats | None:
         if self.layout.nonlinear:
-            return starts.nearest_labelling(self, points)
+            return nearest_labelling(self, points)
         if self.family.canonical is None or not self.layout.is_free:
             return None
         values = self.parameters(points, owners)[0]
@@ -314,13 +292,14 @@ class FamilyModel:
             self.family.check_mass(self.arguments(point[None], FIRST, slice(1))[0, :, 0].tolist())
 
     def row_derivatives(self, point: Floats) -> RowDerivatives:
-        return expectation.row_derivatives(self, point)
+        return row_jets.row_derivatives(self, point)
 
     def expected_rows(self, point: Floats, function: Callable[[Floats, Floats], Floats]) -> Floats:
         return expectation.expected_rows(self, point, function)
 
     def tails(self, points: Floats, owners: Ints) -> Floats:
-        return prediction.tails(self, points, owners)
+        below = levels(self, points, owners)
+        return np.array([below, 1 - below]).clip(1e-16, 1)
 
     def feature(
         self, kind: str, at: Any, argument: float, parameters: Mapping[str, Node]

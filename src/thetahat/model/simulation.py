@@ -74,13 +74,8 @@ def _right_censored(
     last_failure, stops = times[~censored].max(initial=-np.inf), np.unique(times[censored])
     scheme = model.origin.censoring
     if scheme is None:
-        scheme = (
-            "random"
-            if len(stops) > 1 or stops[0] < last_failure
-            else "type2"
-            if stops[0] == last_failure
-            else "type1"
-        )
+        is_one_stop = len(stops) == 1 and stops[0] >= last_failure
+        scheme = ("type2" if stops[0] == last_failure else "type1") if is_one_stop else "random"
     if scheme == "type2":
         failures = max(int((~censored).sum()), 1)
         limits = np.partition(draws, failures - 1, axis=1)[:, failures - 1, None]

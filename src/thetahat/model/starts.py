@@ -12,20 +12,18 @@ from thetahat.arrays import Floats
 from thetahat.errors import ModelError, unknown_name
 from thetahat.families import Family
 from thetahat.families.sample import Sample
-from thetahat.families.search import further_starts, own_starts, search
+from thetahat.families.search import own_starts, search
 from thetahat.model.likelihood import UPPER
-from thetahat.model.predictors import Fixed, Nonlinear, offset_name
-from thetahat.model.symmetries import nearest, symmetries
+from thetahat.model.predictors import Fixed, offset_name
 from thetahat.solver import newton
 
 if TYPE_CHECKING:
     from thetahat.model.rows import FamilyModel
 
-_SEARCHED = 8
-_TRIED_SUBSETS, _MOST_ROWS_TO_TRY = 200, 400
+SEARCHED = 8
 
 
-def _sample(model: FamilyModel) -> Sample:
+def as_exact(model: FamilyModel) -> Sample:
     """The data as if exact: a censored row stands at its finite end, or midway between two."""
     y, trials = model.y, None
     if UPPER.data in model.columns:
@@ -44,7 +42,7 @@ def _sample(model: FamilyModel) -> Sample:
     return Sample(y, model.weights, trials)
 
 
-def _held(model: FamilyModel, given: Mapping[str, float]) -> dict[str, float]:
+def held_values(model: FamilyModel, given: Mapping[str, float]) -> dict[str, float]:
     values = {**given, **model.origin.fixed}
     plain = (
         name
@@ -59,7 +57,7 @@ def _tamed(coordinates: Floats) -> Floats:
     return np.nan_to_num(coordinates, nan=0.0, posinf=3.0, neginf=-3.0)
 
 
-def _points(
+def points_at(
     model: FamilyModel, values: Floats, given: Mapping[str, float], trend: Floats | None = None
 ) -> Floats:
     """(problems, candidates, coordinates) for the family's parameters `values`, the same in every row
@@ -114,49 +112,23 @@ def _widened(model: FamilyModel, sample: Sample) -> Sample:
     return Sample(support.link.inverse(level + 1.05 * (on_line - level)), sample.weights)
 
 
-def _has_trend(model: FamilyModel) -> bool:
+def has_trend(model: FamilyModel) -> bool:
     family, layout = model.family, model.layout
     return next(iter(layout.predictors)) in layout.linear and not family.known and family.support.high != 1
 
 
-def _on_line(model: FamilyModel, sample: Sample) -> tuple[Floats, Floats | float]:
+def on_the_line(model: FamilyModel, sample: Sample) -> tuple[Floats, Floats | float]:
     """The response on the scale where its support is the line, and the first predictor's offset."""
     support = model.family.support
     on_line = np.log(sample.y + 0.5) if support.discrete else _tamed(support.link.forward(sample.y))
     return on_line, model.columns.get(offset_name(next(iter(model.layout.linear))), 0.0)
 
 
-def _through_few_rows(model: FamilyModel, sample: Sample, points: Floats) -> Floats:
-    """The points with the first predictor run exactly through random rows, as a minority's may be."""
-    design, (on_line, offset) = model.designs[0], _on_line(model, sample)
-    affordable = model.count == 1 and model.rows <= _MOST_ROWS_TO_TRY and not model.likelihood.is_slow
-    if not (affordable and design.size < model.rows and points.size):
-        return points[:, :0]
-    rows = np.random.default_rng(0).random((_TRIED_SUBSETS, model.rows)).argsort(axis=1)[:, : design.size]
-    points = points[:, np.arange(_TRIED_SUBSETS) % points.shape[1]]
-    exact = np.linalg.pinv(design.matrix[0].T[rows]) @ (on_line - offset)[0, rows, None]
-    points[0, :, : design.size] = exact[:, :, 0]
-    return points
-
-
-def _within_intervals(model: FamilyModel) -> list[Floats]:
-    """Starts as narrow as the commonest intervals, on which a density may pile up for a finite gain."""
-    ends = np.column_stack([model.y[0], model.columns[UPPER.data][0]])
-    ends, counts = np.unique(
-        ends[np.isfinite(ends).all(axis=1) & (ends[:, 0] < ends[:, 1])], axis=0, return_counts=True
-    )
-    low, high = ends[np.argsort(-counts, kind="stable")[:_SEARCHED]].T[:, :, None]
-    inside = low + (high - low) * np.linspace(0.1, 0.9, 5)
-    if not len(inside) or model.family.support.discrete or model.family.spurious:
-        return []
-    return [own_starts(model.family, Sample(inside))[None, :, 0]]
-
-
-def _detrended(
+def detrended(
     model: FamilyModel, sample: Sample, given: Mapping[str, float], starts: Callable[[Family, Sample], Floats]
 ) -> Floats:
     """Starts that take the first predictor to be a location on the scale where the support is the line."""
-    support, design, (on_line, offset) = model.family.support, model.designs[0], _on_line(model, sample)
+    support, design, (on_line, offset) = model.family.support, model.designs[0], on_the_line(model, sample)
     level = sample.average(on_line)[:, None]
     trend = design.least_squares(on_line - offset - level, model.weights)
     residual = on_line - design.predictor(trend, slice(None)) - offset
@@ -167,7 +139,7 @@ def _detrended(
     )
     flat = Sample(np.asarray(flattened, dtype=np.float64), sample.weights)
     flat = _widened(model, flat) if model.objective.has_edges else flat
-    return _points(model, starts(model.family, flat), given, trend)
+    return points_at(model, starts(model.family, flat), given, trend)
 
 
 def _best(model: FamilyModel, points: Floats) -> Floats:
@@ -178,22 +150,9 @@ def _best(model: FamilyModel, points: Floats) -> Floats:
     )
 
 
-def _coefficients(model: FamilyModel) -> list[str]:
-    return [
-        name
-        for item in model.layout.predictors.values()
-        if isinstance(item, Nonlinear)
-        for name in item.coefficients
-    ]
-
-
-def _columns_of(model: FamilyModel, scalars: list[str]) -> list[int]:
-    return [model.evaluator.first_scalar + list(model.layout.scalars).index(name) for name in scalars]
-
-
-def _descended(model: FamilyModel, points: Floats) -> Floats:
+def descended(model: FamilyModel, points: Floats) -> Floats:
     """The points improved by turns: Gauss-Newton on the nonlinear coefficients, then Newton on the rest."""
-    is_coefficient = np.isin(np.arange(model.reach.size), _columns_of(model, _coefficients(model)))
+    is_coefficient = np.isin(np.arange(model.reach.size), model.coordinates_of(model.layout.coefficients))
     owners = np.repeat(np.arange(len(points)), points.shape[1])
     flat, objective = points.reshape(len(owners), -1), model.objective
     for turn in range(1 if objective.numerical or objective.has_kinks else 5):
@@ -205,71 +164,33 @@ def _descended(model: FamilyModel, points: Floats) -> Floats:
     return flat.reshape(points.shape)
 
 
-def nearest_labelling(model: FamilyModel, points: Floats) -> Floats | None:
-    """The equivalent points that are most like the user's start, or None if there are no others."""
-    names, layout = list(dict.fromkeys(_coefficients(model))), model.layout
-    relabellings = names and symmetries(layout.nonlinear, tuple(layout.scalars[name][0] for name in names))
-    if not relabellings or not set(names) <= set(model.origin.start):
-        return None
-    columns, start = _columns_of(model, names), np.array([model.origin.start[name] for name in names])
-    moved = points.copy()
-    moved[:, columns] = nearest(points[:, columns], start, relabellings)
-    return moved
-
-
 def check_given(model: FamilyModel, given: Mapping[str, float]) -> None:
     for name, value in given.items():
         if name not in model.names:
             raise ModelError(unknown_name("parameter in start=", name, model.names))
         domain = model.family.parameters.get(name) if name in model.layout.scalars else None
         if not np.isfinite(value) or (
-            domain and name not in _coefficients(model) and not domain.contains(value)
+            domain and name not in model.layout.coefficients and not domain.contains(value)
         ):
             rule = domain.describe(name) if domain else f"finite {name}"
             raise ModelError(f"start= needs {rule}, but {name} = {value}.")
 
 
 def first_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
-    family, layout, sample = model.family, model.layout, _sample(model)
+    family, layout, sample = model.family, model.layout, as_exact(model)
     as_given = sample
     if model.designs and model.objective.has_edges:
         sample = _widened(model, sample)
-    held = _held(model, given) if given or model.origin.fixed else {}
+    held = held_values(model, given) if given or model.origin.fixed else {}
     if held and family.start is None:
         values = search(family, sample, held, keep=3)
     else:
         values = own_starts(family, sample)
         if family.multimodal and model.origin.fixed and layout.is_plain:
-            values = np.concatenate([values, search(family, sample, held, _SEARCHED)], axis=1)
-    points = _points(model, values[:, :1] if len(given) == len(model.names) else values, given)
-    if _has_trend(model):
-        points = np.concatenate([_detrended(model, as_given, given, own_starts), points], axis=1)
+            values = np.concatenate([values, search(family, sample, held, SEARCHED)], axis=1)
+    points = points_at(model, values[:, :1] if len(given) == len(model.names) else values, given)
+    if has_trend(model):
+        points = np.concatenate([detrended(model, as_given, given, own_starts), points], axis=1)
         if not (family.multimodal or family.start is None):
             points = _best(model, points)
-    return _descended(model, points) if not layout.is_plain and _coefficients(model) else points
-
-
-def searched_starts(model: FamilyModel, given: Mapping[str, float]) -> Floats:
-    """A wider net, which sets aside the user's start for all but nonlinear coefficients."""
-    sample, coefficients = _sample(model), _coefficients(model)
-    kept = {name: given[name] for name in coefficients}
-    values = [
-        further_starts(model.family, sample),
-        search(model.family, sample, _held(model, {}), _SEARCHED),
-    ]
-    if model.family.multimodal and model.count == 1 and "interval" in model.kinds:
-        values += _within_intervals(model)
-    points = _points(model, np.concatenate(values, axis=1), kept)
-    if not coefficients:
-        if model.family.multimodal and _has_trend(model):
-            trending = _detrended(model, sample, {}, further_starts)
-            return np.concatenate([points, trending, _through_few_rows(model, sample, trending)], axis=1)
-        return points
-    points = np.repeat(points[:, :1], 4 * _SEARCHED, axis=1)
-    columns = _columns_of(model, coefficients)
-    noise = np.random.default_rng(0).standard_normal((points.shape[1], len(columns)))
-    spreads = np.linspace(0.2, 2.5, points.shape[1])[:, None]
-    points[:, :, columns] = np.where(
-        points[:, :, columns], points[:, :, columns] * np.exp(spreads * noise), spreads * noise
-    )
-    return _descended(model, points)
+    return descended(model, points) if layout.coefficients else points

@@ -20,10 +20,10 @@ from thetahat.arrays import Floats
 from thetahat.errors import DataError, ModelError, unknown_name
 from thetahat.families import Family
 from thetahat.model import formulas, responses
-from thetahat.model.assembly import Options
 from thetahat.model.likelihood import Y
 from thetahat.model.partitioned import PartitionedModel, on_each
 from thetahat.model.partitions import Recipe, Survey, notable_rows, rows_outside_span, survey
+from thetahat.model.reading import Options
 from thetahat.model.rows import FamilyModel
 from thetahat.model.tables import is_dask
 

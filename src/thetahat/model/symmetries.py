@@ -4,14 +4,20 @@ Rounding can decide which of the equivalent maxima a search finds. The one repor
 the user's start.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import combinations, islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from thetahat.arrays import Floats, Ints
 from thetahat.calculus import Node, evaluate, symbol
+
+if TYPE_CHECKING:
+    from thetahat.model.rows import FamilyModel
 
 _MAX_TRIED = 4000
 _TRIAL_POINTS = 3
@@ -31,7 +37,7 @@ def _relabellings(size: int) -> Iterator[tuple[Ints, Floats]]:
 
 
 @lru_cache(maxsize=256)
-def symmetries(graphs: tuple[Node, ...], coefficients: tuple[Node, ...]) -> list[tuple[Ints, Floats]]:
+def _symmetries(graphs: tuple[Node, ...], coefficients: tuple[Node, ...]) -> list[tuple[Ints, Floats]]:
     """The relabellings of the coefficients that leave every graph's values alone."""
     own = {node.data for node in coefficients}
     others = [symbol(name) for name in sorted({name for graph in graphs for name in graph.symbols} - own)]
@@ -44,7 +50,7 @@ def symmetries(graphs: tuple[Node, ...], coefficients: tuple[Node, ...]) -> list
     return [relabelling for relabelling, flag in zip(tried, np.asarray(same), strict=True) if flag]
 
 
-def nearest(values: Floats, start: Floats, relabellings: list[tuple[Ints, Floats]]) -> Floats:
+def _nearest(values: Floats, start: Floats, relabellings: list[tuple[Ints, Floats]]) -> Floats:
     """Each row of values, relabelled to have the start's signs, and then its order of sizes."""
 
     def distance(rows: Floats) -> Floats:
@@ -55,3 +61,15 @@ def nearest(values: Floats, start: Floats, relabellings: list[tuple[Ints, Floats
         other = values[:, order] * signs
         values = np.where(distance(other) < distance(values) - 1e-9, other, values)
     return values
+
+
+def nearest_labelling(model: FamilyModel, points: Floats) -> Floats | None:
+    """The equivalent points that are most like the user's start, or None if there are no others."""
+    names, layout = model.layout.coefficients, model.layout
+    relabellings = names and _symmetries(layout.nonlinear, tuple(layout.scalars[name][0] for name in names))
+    if not relabellings or not set(names) <= set(model.origin.start):
+        return None
+    columns, start = model.coordinates_of(names), np.array([model.origin.start[name] for name in names])
+    moved = points.copy()
+    moved[:, columns] = _nearest(points[:, columns], start, relabellings)
+    return moved

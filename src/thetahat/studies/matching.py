@@ -8,7 +8,7 @@ import numpy as np
 
 from thetahat.arrays import Floats, Ints
 from thetahat.errors import ModelError
-from thetahat.model.maximum import units
+from thetahat.model.probing import units
 from thetahat.model.rows import FamilyModel
 from thetahat.solver import newton
 from thetahat.studies.bounds import free_of_the_data

@@ -12,8 +12,8 @@ from thetahat._api.plots.empirical import Empirical, kaplan_meier, turnbull
 from thetahat._api.plots.laws import Laws, exact_rows, upper_ends
 from thetahat.arrays import Floats, Ints
 from thetahat.errors import ModelError
+from thetahat.model.description import covariates
 from thetahat.model.penalised import unpenalised
-from thetahat.model.prediction import covariates
 from thetahat.model.rows import FamilyModel
 from thetahat.present.panels import Axis, Scale
 
