@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import thetahat as th
-from thetahat.diagnostics import choice
+from thetahat.diagnostics import calibrating, choice
 from thetahat.inference import calibration
 
 pytestmark = pytest.mark.filterwarnings("ignore::thetahat.FitWarning")
@@ -95,3 +95,18 @@ def test_questions_that_have_no_answer_say_so():
     assert fit.mean(at={"size": 9}).value == pytest.approx(9 * 7 / 18)
     with pytest.raises(th.ModelError, match="no audit"):
         fit.check(fit.quantile(0.5, at={"size": 9}))
+
+
+def test_a_peak_too_narrow_for_floats_neither_takes_the_fit_nor_stalls_it():
+    low = 0.175959 * np.array([28, -6, -6, -6, -6, -5])
+    fit = th.fit("shifted(lognormal)", low, upper=low + 0.175959)
+    interval = fit["shift"].interval(method="profile")
+    assert interval.low < low.min() and interval.high == pytest.approx(low.min() + 0.175959)
+
+
+def test_cut_offs_that_collapse_give_way_to_the_profile(monkeypatch):
+    collapsed = calibration.Cutoffs(np.array([-2e-6, 4e-6]), 4000, 0)
+    monkeypatch.setattr(calibrating, "cutoffs_at_fit", lambda *args: [collapsed])
+    rate = th.fit("exponential", [1.0, 2, 4, 7])["rate"]
+    assert [*rate.interval()] == pytest.approx([*rate.interval(method="profile")])
+    assert "alike" in rate.interval().note

@@ -15,7 +15,6 @@ from thetahat.diagnostics.maxima import Finding, irregularities
 from thetahat.errors import FitWarning, ModelError, unknown_name
 from thetahat.inference.estimation import INFORMATION, Estimation, information, named
 from thetahat.inference.fitted import HigherMaximum
-from thetahat.model.maximum import find_maximum
 from thetahat.resampling.chunks import Streams, checked_count
 
 if TYPE_CHECKING:
@@ -71,9 +70,7 @@ class Fit:
             except HigherMaximum as higher:
                 model, before = self._estimation.model, self.loglik
                 with np.errstate(all="ignore"):
-                    solution = find_maximum(model, {}, higher.point[None])
-                    solution.starts[0] = self._fitted.point  # the way that it came tells a limit from a ridge
-                    self._settle(Estimation(model, solution, self._estimation.estimator))
+                    self._settle(Estimation(model, higher.solution, self._estimation.estimator))
                 for name in _LAZY:
                     vars(self).pop(name, None)
                 message = (

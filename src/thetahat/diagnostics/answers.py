@@ -8,7 +8,7 @@ import numpy as np
 
 from thetahat.arrays import Floats
 from thetahat.diagnostics.assessment import BOOTSTRAPPING, CALIBRATING, Assessment
-from thetahat.diagnostics.calibrating import calibration, calibration_note
+from thetahat.diagnostics.calibrating import calibration
 from thetahat.diagnostics.choice import Choice, choose, doubts
 from thetahat.errors import ModelError
 from thetahat.inference import bootstrap
@@ -61,16 +61,9 @@ def _calibrated(
 ) -> list[Interval]:
     peak = assessment.estimation.peak("Calibration", plain=True)
     found = calibration(assessment, quantities, level, asked_for)
-    offsets = np.array([cutoffs.offsets for cutoffs in found])
-    ends = _at_offsets(assessment, peak, quantities, offsets, level, "calibrated")
-    return [
-        replace(
-            interval,
-            method="calibrated" if cutoffs.was_simulated else "profile",
-            note=calibration_note(quantity, cutoffs, bool(peak.curvature.at_edge[0, quantity.reads].any())),
-        )
-        for interval, quantity, cutoffs in zip(ends, quantities, found, strict=True)
-    ]
+    offsets = np.array([each.offsets for each in found])
+    pairs = zip(_at_offsets(assessment, peak, quantities, offsets, level, "calibrated"), found, strict=True)
+    return [replace(interval, method=each.method, note=each.note) for interval, each in pairs]
 
 
 def _bootstrapped(assessment: Assessment, quantities: Sequence[Quantity], level: float) -> list[Interval]:

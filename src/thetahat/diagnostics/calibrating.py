@@ -3,23 +3,31 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
+from thetahat.arrays import Floats
 from thetahat.diagnostics.assessment import CALIBRATING, Assessment
 from thetahat.diagnostics.choice import PAST_BUDGET, affords_ends, is_sparse, work_allowed
 from thetahat.inference.calibration import Cutoffs, cutoffs_at_ends, cutoffs_at_fit
-from thetahat.inference.laws import two_sided_quantile
 from thetahat.inference.quantity import Quantity
 from thetahat.model.effort import OverBudget
 
 _OFTEN_IRREGULAR = 0.02
 _LAST_RESORT = 3  # times the budget, for the one simulation that has no cheaper stand-in
+_COLLAPSED = 0.05  # of the usual distance between the cut-offs
+
+
+class Calibration(NamedTuple):
+    offsets: Floats
+    method: str
+    note: str
 
 
 def calibration(
     assessment: Assessment, quantities: Sequence[Quantity], level: float, asked_for: bool = False
-) -> list[Cutoffs]:
+) -> list[Calibration]:
     """Unless it was asked for by name, a simulation that runs past the budget gives way to a cheaper one."""
     peak = assessment.estimation.peak("Calibration", plain=True)
     streams = assessment.streams.for_purpose(CALIBRATING)
@@ -46,28 +54,27 @@ def calibration(
             found[quantity] = cutoffs_at_ends(peak, quantity, level, streams, budgets[quantity])
     if not at_limit:  # data simulated at a limit say nothing of the way back from it
         at_fit([item for item in at_ends if item not in found])
-    plain = Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, 0, afforded=False)
-    return [found.get(quantity, plain) for quantity in quantities]
+    return [
+        _verdict(item, found.get(item), level, peak.curvature.at_edge[0, item.reads].any())
+        for item in quantities
+    ]
 
 
-def calibration_note(quantity: Quantity, cutoffs: Cutoffs, at_edge: bool) -> str:
-    if not cutoffs.afforded:
-        return f"Calibrating the profile intervals {PAST_BUDGET}"
-    if cutoffs.failed and not cutoffs.replicates:
-        return (
-            f"Most data simulated from the fit have no maximum, so the profile of {quantity.name} is not "
-            "calibrated."
-        )
+def _verdict(quantity: Quantity, cutoffs: Cutoffs | None, level: float, at_edge: np.bool_) -> Calibration:
+    plain, name = Cutoffs.plain(level).offsets, quantity.name
+    if cutoffs is None:
+        return Calibration(plain, "profile", f"Calibrating the profile intervals {PAST_BUDGET}")
+    has_failed = cutoffs.failed and not cutoffs.replicates
+    if has_failed or np.ptp(cutoffs.offsets) < _COLLAPSED * np.ptp(plain):
+        cause = "have no maximum" if has_failed else "are alike"
+        note = f"Most data simulated from the fit {cause}, so the profile of {name} is not calibrated."
+        return Calibration(plain, "profile", note)
+    note = ""
     if cutoffs.offsets[0] * cutoffs.offsets[1] > 0:
+        how = "as an edge of the data is always" if at_edge else "in simulated data nearly always falls"
         side = "below" if cutoffs.offsets[0] > 0 else "above"
-        return (
-            f"The interval of {quantity.name} leaves out the estimate, which "
-            + ("as an edge of the data is always " if at_edge else "in simulated data nearly always falls ")
-            + f"{side} the truth."
-        )
-    if cutoffs.failed > 0.01 * cutoffs.replicates:
-        return (
-            f"Up to {cutoffs.failed / cutoffs.replicates:.0%} of the simulated data sets had no maximum, "
-            "and were left out."
-        )
-    return ""
+        note = f"The interval of {name} leaves out the estimate, which {how} {side} the truth."
+    elif cutoffs.failed > 0.01 * cutoffs.replicates:
+        share = cutoffs.failed / cutoffs.replicates
+        note = f"Up to {share:.0%} of the simulated data sets had no maximum, and were left out."
+    return Calibration(cutoffs.offsets, "calibrated", note)

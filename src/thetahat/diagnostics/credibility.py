@@ -15,7 +15,6 @@ from thetahat.inference.posterior_density import PosteriorDensity, summit
 from thetahat.inference.posterior_quadrature import integrated
 from thetahat.inference.quantity import Quantity
 from thetahat.inference.sandwich import Covariance
-from thetahat.model.maximum import find_maximum
 from thetahat.model.measures import pass_cost
 from thetahat.model.penalised import unpenalised
 from thetahat.model.priors import WithPrior
@@ -46,7 +45,7 @@ class Beliefs:
             try:
                 return PosteriorDensity(top, other_peaks(top))
             except HigherMaximum as higher:
-                top = Fitted.at(top.model, find_maximum(top.model, {}, higher.point[None]))
+                top = Fitted.at(top.model, higher.solution)
 
     @cached_property
     def draws(self) -> Draws:

@@ -40,11 +40,10 @@ class Cutoffs:
     replicates: int
     failed: int
     at_limit: int = 0
-    afforded: bool = True
 
-    @property
-    def was_simulated(self) -> bool:
-        return self.afforded and bool(self.replicates or not self.failed)
+    @classmethod
+    def plain(cls, level: float, failed: int = 0) -> "Cutoffs":
+        return cls(np.array([-1, 1]) * two_sided_quantile(level), 0, failed)
 
 
 def _is_smooth(fitted: Fitted) -> bool:
@@ -138,7 +137,7 @@ def simulated_roots(
 
 def _cutoffs(law: RootLaw, level: float, at_limit: int = 0) -> Cutoffs:
     if law.failed > 0.75 * law.replicates:
-        return Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, law.failed)
+        return Cutoffs.plain(level, failed=law.failed)
     # An estimate that tends to run high calls for an interval that reaches low.
     return Cutoffs(-law.quantiles([(1 + level) / 2, (1 - level) / 2]), law.replicates, law.failed, at_limit)
 
@@ -159,7 +158,7 @@ def cutoffs_at_ends(
 
     Near a boundary, and for sparse counts, the root's law at the estimate says little of its law there.
     """
-    result = Cutoffs(np.array([-1, 1]) * two_sided_quantile(level), 0, 0)
+    result = Cutoffs.plain(level)
     # Data that point past a limit must not shrink the interval to nothing.
     at_limit = fitted.curvature.at_limit[0, quantity.reads].any()
     one_sided, is_closed = two_sided_quantile(max(2 * level - 1, 0)), np.ones(2, bool)

@@ -10,9 +10,12 @@ from thetahat.calculus.program import FIRST
 from thetahat.errors import ModelError
 from thetahat.inference.curvature import Curvature, examine
 from thetahat.model.climbing import climb
+from thetahat.model.maximum import find_maximum
 from thetahat.model.probing import units
 from thetahat.model.protocol import Model, RowModel, SummedModel, has_rows, has_sums
 from thetahat.solver import Solution, Status
+
+_NARROWEST = 1e-13  # a peak's relative width, below which floats cannot describe it
 
 
 @dataclass
@@ -75,12 +78,19 @@ class Fitted:
         spurious = self.model.spurious(found.points, owners)
         proper = found.settled if spurious is None else found.settled & ~spurious
         heights = np.where(proper, found.values, -np.inf)
-        if heights.max() > self.loglik + 1e-5 + 1e-12 * abs(self.loglik):
-            raise HigherMaximum(found.points[heights.argmax()])
+        to_beat = self.loglik + 1e-5 + 1e-12 * abs(self.loglik)
+        if heights.max() > to_beat:
+            # A second climb may unmask a false top, and then the fit stays.
+            solution = find_maximum(self.model, {}, found.points[heights.argmax(), None])
+            there = examine(self.model, solution)
+            is_needle = (there.se() < _NARROWEST * abs(there.values)).any()
+            if solution.settled[0] and solution.values[0] > to_beat and not is_needle:
+                solution.starts[0] = self.point  # the way that it came tells a limit from a ridge
+                raise HigherMaximum(solution)
 
 
 class HigherMaximum(Exception):
-    """The fit was at a local maximum. Whoever holds it must move it to this point and ask again."""
+    """The fit was at a local maximum. Whoever holds it must move it to this one and ask again."""
 
-    def __init__(self, point: Floats) -> None:
-        self.point = point
+    def __init__(self, solution: Solution) -> None:
+        self.solution = solution

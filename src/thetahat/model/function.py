@@ -66,7 +66,8 @@ class FunctionModel:
 
     def _value(self, parameters: list[float]) -> float:
         try:
-            return float(np.sum(self._call(dict(zip(self.names, parameters, strict=True)))))
+            value = self._call(dict(zip(self.names, parameters, strict=True)))
+            return float(value if isinstance(value, float) else np.sum(value))
         except (ValueError, ArithmeticError):  # how math and LAPACK report a point outside their domain
             return math.nan
 

@@ -81,7 +81,9 @@ class Table:
         if isinstance(raw, np.ma.MaskedArray):
             raw = np.ma.filled(raw.astype(float), np.nan)
         try:
-            values = np.asarray(raw.to_numpy() if hasattr(raw, "implementation") else raw)
+            values = np.asarray(
+                raw.to_numpy() if _from_pandas(raw) or hasattr(raw, "implementation") else raw
+            )
         except ValueError:
             raise DataError(
                 f"{label} must be one column of numbers, but its rows differ in length."

@@ -1,5 +1,7 @@
 """Jets from values alone, for objectives that have no derivative rules."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from thetahat.arrays import Floats, Ints
@@ -8,6 +10,13 @@ from thetahat.solver.loop import Values
 # Each coordinate's step lowers the objective by about this much: a thirtieth of a standard error.
 _DROP = 1e-3
 _MAX_POINTS = 200_000
+
+
+@lru_cache(maxsize=16)
+def _stencil(size: int) -> tuple[Ints, Ints, Floats]:
+    """Each pair of coordinates; and a step along each pair, then half a step along each axis and pair."""
+    (j, k), eye = np.triu_indices(size, 1), np.eye(size)
+    return j, k, np.vstack([eye[j] + eye[k], eye / 2, (eye[j] + eye[k]) / 2])
 
 
 class NumericalJets:
@@ -22,8 +31,8 @@ class NumericalJets:
 
     def _around(self, points: Floats, owners: Ints, offsets: Floats) -> Floats:
         """Values at points + offsets and at points - offsets, as (2, points, offsets)."""
-        shifted = points[:, None] + np.stack([offsets, -offsets])
-        repeated = np.tile(np.repeat(owners, offsets.shape[1]), 2)
+        shifted = points[:, None] + np.array([offsets, -offsets])
+        repeated = np.concatenate([owners, owners]).repeat(offsets.shape[1])
         return self._values(shifted.reshape(len(repeated), -1), repeated).reshape(shifted.shape[:3])
 
     def _tune(self, points: Floats, owners: Ints, centre: Floats) -> tuple[Floats, Floats]:
@@ -32,7 +41,7 @@ class NumericalJets:
         steps = np.where(
             np.isnan(steps), np.minimum(np.where(points, 1e-3 * abs(points), 1e-3), self._longest), steps
         )
-        shortest, longest = 1e-11 * abs(points) + 1e-290, np.broadcast_to(self._longest, steps.shape).copy()
+        shortest, longest = 1e-11 * abs(points) + 1e-290, self._longest + 0 * steps
         axial = np.empty((2, *steps.shape))
         pending = np.arange(len(points))
         for attempt in range(30):
@@ -67,12 +76,10 @@ class NumericalJets:
     def _derivatives(self, points: Floats, owners: Ints, centre: Floats) -> Floats:
         count, size = points.shape
         steps, axial = self._tune(points, owners, centre)
-        j, k = np.triu_indices(size, 1)
-        eye = np.eye(size)
-        pairs = eye[j] + eye[k]
-        others = self._around(points, owners, steps[:, None] * np.vstack([pairs, eye / 2, pairs / 2]))
-        near = others[:, :, len(pairs) :] - centre[:, None]
-        far = np.concatenate([axial, others[:, :, : len(pairs)]], axis=2) - centre[:, None]
+        j, k, stencil = _stencil(size)
+        others = self._around(points, owners, steps[:, None] * stencil)
+        near = others[:, :, len(j) :] - centre[:, None]
+        far = np.concatenate([axial, others[:, :, : len(j)]], axis=2) - centre[:, None]
         gradient = (8 * (near[0] - near[1]) - (far[0] - far[1]))[:, :size] / (6 * steps)
         bend = (16 * near.sum(axis=0) - far.sum(axis=0)) / 3
         self.jagged[owners] = ~(abs(bend - far.sum(axis=0)) <= 0.1 * abs(bend))[:, :size].all(axis=1)

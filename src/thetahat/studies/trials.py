@@ -80,7 +80,7 @@ def as_for_one_fit(
         try:
             return question(Assessment(Estimation(model, solution, Estimator()), streams))
         except HigherMaximum as higher:
-            solution = find_maximum(model, {}, higher.point[None])
+            solution = higher.solution
 
 
 def _ends(
