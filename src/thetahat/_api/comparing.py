@@ -104,14 +104,6 @@ def _suitable(data: Any, formula: str | None, options: dict[str, Any]) -> list[F
     ]
 
 
-def _refits_quickly(fitted: Fit) -> bool:
-    """Not so for censored rows of a family that has no formula for its cdf: 500 refits take minutes."""
-    model = fitted._fitted.model
-    if not isinstance(model, FamilyModel) or not model.is_censored:
-        return True
-    return bool(model.family.logcdf or model.family.logsf)
-
-
 @np.errstate(all="ignore")
 def rank(
     data: Any,
@@ -124,8 +116,7 @@ def rank(
     """The families that suit a sample's support, best first by AIC, as a pandas table.
 
     `pvalue` tests each one's goodness of fit, from `reps` refitted simulations; a small one rules the
-    family out even if it ranks first. Other keywords go to `th.fit`. With censoring, a family whose cdf
-    is an integral is tested only if `families` names it.
+    family out even if it ranks first. Other keywords go to `th.fit`.
     """
     import pandas
 
@@ -146,7 +137,7 @@ def rank(
         raise refusals[0] if refusals else ModelError("families= names no family.")
     tests = [
         goodness_of_fit(each._fitted, reps, each._streams(None, None).for_purpose(TESTING_FIT))
-        if reps and (families is not None or _refits_quickly(each))
+        if reps
         else None
         for each in fits.values()
     ]

@@ -17,8 +17,9 @@ class Workshop:
     """Takes orders for machine code, and runs one process at a time that puts it in the cache."""
 
     def __init__(self) -> None:
-        # A frozen program's executable is not Python.
-        self.is_open = bool(sys.executable) and not hasattr(sys, "frozen")
+        # In a frozen program, or one that embeds Python, the executable is that program.
+        is_python = os.path.basename(sys.executable or "").lower().startswith("python")
+        self.is_open = is_python and not hasattr(sys, "frozen")
         self.jobs_left: float = _JOBS_OF_GRACE
         self._lock = threading.Lock()
         self._ordered: set[Hashable] = set()
