@@ -3,13 +3,15 @@
     python benchmarks/stress_intervals.py --count 200 --seed 0
 
 A profile interval must hold every point of its peak that is above the cut-off. The reference finds such
-points by a random walk, which uses no derivatives. Where the model is right, the
+points by a random walk, which uses no derivatives, and by fresh fits just past each end.
+Where the model is right, the
 default intervals are also counted against the truth.
 """
 
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 from stress_problems import main
@@ -23,7 +25,7 @@ FAULTS = ("crash", "hang", "silent NaN", "out of order", "too short")
 HANG_SECONDS = 60  # of processor time
 FALL = 1.92  # just inside the cut-off of a 95% profile interval
 WALKERS, STRIDES = 48, 120
-SLACK = 1e-3  # of the span that the walk covered
+SLACK = 1e-3  # of the values or their span
 held, asked = Counter(), Counter()
 
 
@@ -53,12 +55,29 @@ def leads_to_the_fit(fit, point):
     return abs(found.values[0] - fit.loglik) < 1e-4 and (is_there.all() or not fit._fitted.is_regular)
 
 
-def left_out(fit):
-    """The parameters whose profile interval the walk got out of."""
-    profiles, points, found = fit.intervals(method="profile"), walked(fit), []
+def just_outside(case, fit, profiles):
+    """Points above the cut-off, from fresh fits with a parameter fixed a little past an end."""
+    found = []
+    for name, interval in profiles.items():
+        for end, side in zip(interval, (-1, 1), strict=True):
+            value = end + side * 0.01 * min(abs(end - fit.params[name]), abs(end))
+            with suppress(th.DataError, th.ModelError):  # an infinite end, or one at the edge of the range
+                other = case.fit(fixed={name: value})
+                if fit.loglik - FALL < other.loglik < fit.loglik:
+                    found.append([(other.params | {name: value})[each] for each in fit.params])
+    found = np.reshape(found, (-1, len(fit.params)))
+    points = fit._fitted.model.working(found, np.zeros(len(found), np.int64))
+    return points[np.isfinite(points).all(axis=1)]
+
+
+def left_out(case, fit):
+    """The parameters whose profile interval leaves out a point that it should hold."""
+    profiles, found = fit.intervals(method="profile"), []
+    points = np.vstack([walked(fit), just_outside(case, fit, profiles)])
     parameters = fit._fitted.model.parameters(points, np.zeros(len(points), np.int64))[0]
     for (name, interval), values in zip(profiles.items(), parameters.T, strict=True):
-        slack = SLACK * np.ptp(values[np.isfinite(values)]) if np.isfinite(values).any() else 0
+        finite = values[np.isfinite(values)]
+        slack = SLACK * min(np.ptp(finite), abs(finite).min()) if len(finite) else 0
         beyond = np.nan_to_num(np.maximum(interval.low - values, values - interval.high), nan=-np.inf)
         is_out = beyond.max() > slack and name not in angles(fit._fitted.model)
         if is_out and leads_to_the_fit(fit, points[beyond.argmax()]):
@@ -75,7 +94,7 @@ def verdict(case):
         if not fit._fitted.solution.settled[0]:
             return "no maximum", ""
         codes = [finding.code for finding in fit._irregularities]
-        short = [] if "unbounded" in codes else left_out(fit)  # a profile keeps clear of a spike
+        short = [] if "unbounded" in codes else left_out(case, fit)  # a profile keeps clear of a spike
     except th.DataError:
         return "refused", ""
     except Exception as error:

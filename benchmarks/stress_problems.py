@@ -56,8 +56,8 @@ class Problem:
     story: str
     truth: dict  # by name, where the model is right and has no covariate
 
-    def fit(self):
-        return th.fit(self.family, self.data, self.formula, **self.options)
+    def fit(self, **more):
+        return th.fit(self.family, self.data, self.formula, **self.options, **more)
 
 
 def _in_unit(family, values, unit):

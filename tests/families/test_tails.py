@@ -2,8 +2,9 @@ import mpmath
 import numpy as np
 import pytest
 
-from thetahat.families import incomplete
-from thetahat.families.builtin import skew_normal, student_t
+import thetahat as th
+from thetahat.families import incomplete, skew_tail
+from thetahat.families.builtin import student_t
 
 
 def gamma_below(t, a):
@@ -15,11 +16,6 @@ def t_below(x, df):
     return tail if x < 0 else 1 - tail
 
 
-def skew_below(x, shape):
-    wedge = mpmath.quad(lambda a: mpmath.exp(-x * x * (1 + a * a) / 2) / (1 + a * a), [0, shape])
-    return mpmath.ncdf(x) - wedge / mpmath.pi
-
-
 @pytest.mark.parametrize("is_upper", [False, True])
 @pytest.mark.parametrize(
     ("density", "below", "parameter", "limits"),
@@ -29,7 +25,6 @@ def skew_below(x, shape):
         (incomplete._log_gamma_density, gamma_below, 400.0, [5.7, 5.99, 6.2]),
         (student_t._standard, t_below, 0.8, [-300, -1, 0.1, 20]),
         (student_t._standard, t_below, 12.5, [-6, -0.08, 0.3, 2]),
-        (skew_normal._standard, skew_below, 3.0, [-1.5, -0.2, 0.5, 4]),
     ],
 )
 def test_the_fixed_rule_against_mpmath(density, below, parameter, limits, is_upper):
@@ -47,10 +42,28 @@ def test_the_fixed_rule_against_mpmath(density, below, parameter, limits, is_upp
             assert ours == pytest.approx(exact, rel=2e-10, abs=1e-15)
 
 
-def test_a_cliff_that_the_rule_cannot_follow_is_left_to_the_adaptive_one():
-    x, shape = np.array([0.01]), np.array([1e4])
+@pytest.mark.parametrize("shape", [0.0, 1e-3, 0.05, 0.9, 1.1, 7.0, 1e4, 1e11])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_skew_normal_cdf_against_mpmath(shape, sign):
+    def log_below(z, shape):
+        """The density's integral in log pieces, scaled by its value at the limit."""
+
+        def log_density(x):
+            return mpmath.log(2 * mpmath.npdf(x) * mpmath.ncdf(shape * x))
+
+        z, sizes = mpmath.mpf(z), [mpmath.mpf(10) ** power for power in range(-24, 3)]
+        marks = {z, *[z - size for size in sizes], *[side * size for size in sizes for side in (1, -1)]}
+        marks = sorted(mark for mark in marks if mark <= z)
+        top = max(map(log_density, marks))
+        return top + mpmath.log(
+            mpmath.quad(lambda x: mpmath.exp(log_density(x) - top), marks, method="gauss-legendre")
+        )
+
+    places = np.array([-35, -4, -1e-3, 0, 0.4]) if shape < 10 else np.array([-30, -2.1, -1.9, 0, 3]) / shape
+    ours = th.families.skew_normal(0, 1, sign * shape)
+    with mpmath.workdps(20):
+        exact = [float(log_below(z, sign * shape)) for z in places]
     with np.errstate(all="ignore"):
-        found = skew_normal._standard().tail_moments(x - np.inf, x, shape)[0]
-    exact = [float(mpmath.log(skew_below(mpmath.mpf(0.01), 1e4)))]
-    assert np.isnan(found[0]) or found[0] == pytest.approx(exact[0], rel=1e-9)
-    assert skew_normal.FAMILY(0, 1, 1e4).cdf(0.01) == pytest.approx(np.exp(exact[0]), rel=1e-9)
+        found = skew_tail._LogCdf()(places, sign * shape)
+    assert found == pytest.approx(exact, rel=1e-12, abs=1e-13)
+    assert ours.cdf(places) == pytest.approx(np.exp(exact), rel=1e-10)

@@ -110,3 +110,12 @@ def test_cut_offs_that_collapse_give_way_to_the_profile(monkeypatch):
     rate = th.fit("exponential", [1.0, 2, 4, 7])["rate"]
     assert [*rate.interval()] == pytest.approx([*rate.interval(method="profile")])
     assert "alike" in rate.interval().note
+
+
+@pytest.mark.parametrize(("count", "side"), [(12, 1), (20, 1), (40, -1), (90, 1)])
+def test_the_way_back_from_an_infinite_shape_ends_at_the_cut_off(count, side):
+    y = side * stats.halfnorm.ppf((np.arange(count) + 0.1) / count)
+    fit = th.fit("skew_normal", y)
+    near, far = [*fit["shape"].interval(method="profile")][::side]
+    there = highest(lambda loc, scale: stats.skewnorm.logpdf(y, near, loc, scale).sum(), [0, 1])
+    assert far == side * np.inf and 2 * (fit.loglik - there) == pytest.approx(3.841459, abs=1e-4)

@@ -15,10 +15,12 @@ from thetahat.inference.constraint import Held, maximum_given
 from thetahat.inference.delta import is_aliased, outermost
 from thetahat.inference.fitted import Fitted
 from thetahat.inference.quantity import Quantity
+from thetahat.model.probing import units
 from thetahat.solver import Status
 
 _MOST_FITS = 160
 _LEVEL = 1e-5  # a rise in the deviance that is no rise
+_FAR = 100.0  # units, past which a bracket is halved on a log scale
 _FARTHEST_LOG = 690.0
 _STEPS_UP_A_SPIKE = 4  # in a row, each above the maximum
 
@@ -38,8 +40,14 @@ class Ends:
         self.higher.extend(other.higher)
 
 
+def _unit_at_start(fitted: Fitted, quantity: Quantity, owner: int) -> float:
+    model, start, owners = fitted.model, fitted.solution.starts[owner, None], np.array([owner])
+    slopes = quantity.jets(model, start, owners)[1][0]
+    return float(abs(slopes) @ units(model.objective, start, owners, model.reach)[0]) or np.inf
+
+
 def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _Search:
-    """One end. Distances are measured from the estimate toward that end."""
+    """One end. Distances are measured toward it, from the estimate, or from the start if that ran off."""
     solution, side, depth = fitted.solution, np.sign(offset), abs(offset)
     point = solution.points[owner]
     centre, start = quantity.jets(fitted.model, np.array([point, solution.starts[owner]]), np.full(2, owner))[
@@ -50,21 +58,24 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
     move, unit = outermost(fitted, quantity, owner, side)
     if depth < 1e-6 or not unit > 0 or not np.isfinite(centre):
         return centre, point
-    # Back from a limit the profile stays level for as long as the search ran toward it.
     ran_to_edge = (fitted.curvature.pinned & fitted.curvature.at_edge)[owner, quantity.reads].all()
     at_limit = ran_to_edge or fitted.curvature.at_limit[owner].any()
-    level_until = 2 * max(0.0, side * (start - centre)) if at_limit else 0.0
+    # Back from a limit the profile stays level for as long as the search ran toward it.
+    level_until = max(0.0, side * (start - centre)) if at_limit else 0.0
     if ran_to_edge and not level_until:
         return centre, point
-    cornered = solution.status[owner] == Status.CORNER
-    tolerance = 1e-10 * unit + 4e-16 * abs(centre)
     trend, step, growth = move / unit, depth * unit, 3.0
-    inner, inner_root, inner_miss, levels, above = 0.0, 0.0, -depth, 0, 0
+    if level_until:  # out there, neither the estimate nor its unit has digits to spare for the way back
+        centre, unit = start, min(unit, _unit_at_start(fitted, quantity, owner))
+    cornered, tolerance = solution.status[owner] == Status.CORNER, 1e-10 * unit + 4e-16 * abs(centre)
+    inner, inner_root, inner_miss, levels, above = -level_until, 0.0, -depth, 0, 0
     outer, outer_miss, last_inside, doubts = np.inf, np.inf, True, 2
     for _ in range(_MOST_FITS):
-        if inner < level_until / 2:
-            step = min(step, level_until / 2 - inner + unit)
-        if outer < np.inf:
+        if inner < 0:
+            step = min(step, unit - inner)
+        if inner < -_FAR * (near := max(unit, -outer)) and outer < np.inf:
+            step = -inner - np.sqrt(-inner * near)
+        elif outer < np.inf:
             share = inner_miss / (inner_miss - outer_miss) if outer_miss < depth + 2 else 0.5
             step = min(step, share * (outer - inner))
         root, reached = yield (
@@ -92,10 +103,11 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
             is_level = abs(root**2 - inner_root**2) < _LEVEL and growth > 1 and outer == np.inf
             # In a corner the unit can be as small as rounding, so the first steps change nothing.
             levels = levels + 1 if is_level and not (cornered and root < 0.1) else 0
-            trend, point = (reached - point) / step, reached
+            trend, point, was_far = (reached - point) / step, reached, inner < -_FAR * unit
             inner, inner_root, inner_miss = inner + step, root, root - depth
             outer_miss /= 2 if last_inside else 1
-            step, growth = step * growth, min(3.0, growth + 1)
+            step = max(unit, -inner) if was_far and inner > -_FAR * unit else step * growth
+            growth = min(3.0, growth + 1)
             too_far = quantity.domain != real and abs(centre + side * inner) > _FARTHEST_LOG
             if too_far or (levels >= 3 and inner > level_until):
                 break
@@ -103,7 +115,7 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
             outer, outer_miss = inner + step, root - depth
             inner_miss /= 1 if last_inside else 2
         last_inside = root < depth
-        if outer - inner < tolerance + 1e-12 * inner:
+        if outer - inner < tolerance + 1e-12 * abs(inner):
             if depth - inner_root < 1e-4 or not doubts:
                 return centre + side * inner, point
             # A jump: the fit outside may have been a poor one, so try past it from close by.

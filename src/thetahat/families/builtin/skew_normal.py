@@ -1,39 +1,21 @@
 """Skew normal: 2 phi(z) Phi(shape z) / scale, with z = (x - loc) / scale."""
 
 import math
-from functools import cache
 
 import numpy as np
 
-from thetahat.arrays import Floats, Value
+from thetahat.arrays import Value
 from thetahat.calculus import primitive
 from thetahat.calculus.stable import HALF_LOG_2PI
 from thetahat.families.base import Family
-from thetahat.families.density import Density, X, density_of, parameter_symbols
 from thetahat.families.domains import positive, real
 from thetahat.families.sample import Sample
+from thetahat.families.skew_tail import log_below
 
 
 def logpdf(x: Value, loc: Value, scale: Value, shape: Value) -> Value:
     z = (x - loc) / scale
     return primitive("log_ndtr", shape * z) - 0.5 * z**2 - (np.log(scale) + (HALF_LOG_2PI - math.log(2)))
-
-
-def _exact_mass(low: Floats, high: Floats, shape: Floats) -> Floats:
-    from scipy.special import ndtr, owens_t
-
-    near, twice = ndtr(-abs(high)), 2 * owens_t(high, np.where(high < 0, shape, -shape))
-    tail: Floats = np.where(near - twice > 1e-2 * near, near - twice, np.nan)  # the short tail cancels
-    return np.where(high < 0, np.log(tail), np.where(tail < 0.99, np.log1p(-tail), np.nan))
-
-
-@cache
-def _standard() -> Density:
-    return density_of(logpdf(X, 0.0, 1.0, *parameter_symbols(1)), 1, real, _exact_mass)
-
-
-def log_below(z: Value, shape: Value) -> Value:
-    return _standard().log_mass(-math.inf, z, shape)
 
 
 def standard_mean(shape: Value) -> Value:
