@@ -119,3 +119,26 @@ def test_the_way_back_from_an_infinite_shape_ends_at_the_cut_off(count, side):
     near, far = [*fit["shape"].interval(method="profile")][::side]
     there = highest(lambda loc, scale: stats.skewnorm.logpdf(y, near, loc, scale).sum(), [0, 1])
     assert far == side * np.inf and 2 * (fit.loglik - there) == pytest.approx(3.841459, abs=1e-4)
+
+
+def test_a_profile_leaves_a_limit_that_another_parameter_met_on_the_way():
+    y = np.repeat([0, 1, 2], [35, 7, 1])
+    fit = th.fit("negbin", y)
+    for mean in fit["mean"].interval(method="profile"):
+        there = highest(
+            lambda size, mean=mean: stats.nbinom.logpmf(y, size, size / (size + mean)).sum(), [2.0]
+        )
+        assert 2 * (fit.loglik - there) == pytest.approx(3.841459, abs=1e-5)
+
+
+def test_a_slope_that_two_rows_pin_at_a_limit_still_has_room():
+    generator = np.random.default_rng(3)
+    x = generator.standard_normal(25)
+    y = x + abs(generator.standard_normal(25))
+    fit = th.fit("skew_normal", {"x": x, "y": y}, "y ~ x")
+    assert fit.params["shape"] > 1e6
+    for slope in fit["x"].interval(method="profile"):
+        rest = y - slope * x - (y - slope * x).min()
+        half_normal = stats.halfnorm.logpdf(rest, 0, np.sqrt(np.mean(rest**2))).sum()
+        skewed = highest(lambda *p, rest=rest: stats.skewnorm.logpdf(rest, *p).sum(), [3, 0.2, 1])
+        assert 2 * (fit.loglik - max(half_normal, skewed)) == pytest.approx(3.841459, abs=1e-3)

@@ -53,8 +53,8 @@ class _LogCdf:
         from scipy.special import erf, log_ndtr
 
         z, shape = np.broadcast_arrays(*args)
-        h = abs(z).ravel()
-        short, both = _log_wedge(h, abs(shape).ravel()), math.log(2) + log_ndtr(-h)
+        h, size = (np.abs(each, dtype=np.float64).ravel() for each in (z, shape))
+        short, both = _log_wedge(h, size), math.log(2) + log_ndtr(-h)
         long = both + np.log1p(-np.exp(np.minimum(short - both, -math.log(2))))
         own, other = np.where(shape.ravel() > 0, [short, long], [long, short])
         above = np.where(other < -1, np.log1p(-np.exp(other)), np.log(erf(h / math.sqrt(2)) + np.exp(own)))

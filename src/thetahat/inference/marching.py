@@ -67,7 +67,10 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
     trend, step, growth = move / unit, depth * unit, 3.0
     if level_until:  # out there, neither the estimate nor its unit has digits to spare for the way back
         centre, unit = start, min(unit, _unit_at_start(fitted, quantity, owner))
-    cornered, tolerance = solution.status[owner] == Status.CORNER, 1e-10 * unit + 4e-16 * abs(centre)
+    cornered = (
+        solution.status[owner] == Status.CORNER or fitted.curvature.at_edge[owner, quantity.reads].any()
+    )
+    tolerance = 1e-10 * unit + 4e-16 * abs(centre)
     inner, inner_root, inner_miss, levels, above = -level_until, 0.0, -depth, 0, 0
     outer, outer_miss, last_inside, doubts = np.inf, np.inf, True, 2
     for _ in range(_MOST_FITS):
@@ -123,6 +126,22 @@ def _search(fitted: Fitted, quantity: Quantity, owner: int, offset: float) -> _S
     return centre + side * outer, point
 
 
+def _highest_given(fitted: Fitted, quantity: Quantity, targets: Floats, starts: Floats, owners: Ints) -> Held:
+    """At a limit the highest start need not lead highest, and no slope leads back, so each is climbed."""
+
+    def climbed(index: Ints | slice, among: slice) -> Held:
+        problems = targets[index, None], starts[index, among], owners[index]
+        return maximum_given(fitted.model, [quantity], *problems, fitted.lengths)
+
+    held, at_limit = climbed(slice(None), slice(None)), fitted.curvature.at_limit[owners].any(axis=1)
+    if len(far := np.flatnonzero(at_limit | (held.settled & ~held.regular))):
+        for turn in range(1, starts.shape[1]):
+            other = climbed(far, slice(turn, turn + 1))
+            is_better = ~held.settled[far] | (other.values > held.values[far] + 1e-6)
+            held.improve(far, other, other.settled & is_better)
+    return held
+
+
 def march(fitted: Fitted, quantity: Quantity, owners: Ints, offsets: Floats) -> Ends:
     """One quantity's ends. The searches advance in step, so that their fits make one batch."""
     ends = Ends(np.full(len(owners), np.nan), fitted.solution.points[owners], [])
@@ -141,9 +160,7 @@ def march(fitted: Fitted, quantity: Quantity, owners: Ints, offsets: Floats) -> 
             return ends
         asking = list(requests)
         targets, starts = (np.array(part) for part in zip(*requests.values(), strict=True))
-        held = maximum_given(
-            fitted.model, [quantity], targets[:, None], starts, owners[asking], fitted.lengths
-        )
+        held = _highest_given(fitted, quantity, targets, starts, owners[asking])
         falls = fitted.solution.values[owners[asking]] - held.values
         ends.higher.extend(held.points[falls < -1e-6])
         roots = np.where(falls < -1e-3, -1, np.sqrt(2 * np.maximum(falls, 0)))

@@ -18,6 +18,7 @@ from thetahat.solver import Status
 from thetahat.solver.levels import level_extremes
 
 _HESSIAN_CELLS = 2_000_000
+_FARTHEST = 2.5  # of a coordinate's longest sensible step
 
 
 def _walk(fitted: Fitted, quantities: Sequence[Quantity], which: Ints, owners: Ints, offsets: Floats) -> Ends:
@@ -25,6 +26,9 @@ def _walk(fitted: Fitted, quantities: Sequence[Quantity], which: Ints, owners: I
     values, points, higher = level_extremes(
         fitted.model.objective.jets, targets, fitted.solution, owners, offsets
     )
+    # A long step can land on the level ground of a limit, which is no maximum. Marching sees through that.
+    journeys = abs(points - fitted.solution.points[owners])
+    values[(journeys > _FARTHEST * fitted.model.reach).any(axis=1)] = np.nan
     return Ends(values, points, list(higher))
 
 
