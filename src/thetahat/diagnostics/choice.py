@@ -16,7 +16,7 @@ HARMLESS_SHIFT = 0.15  # standard errors; it costs a quarter of a point of cover
 CALIBRATION_BUDGET = 40_000
 MANY_PARAMETERS_ALLOWANCE = 8  # times the budget, where nothing cheaper comes near the level
 AT_ENDS_COST = 6
-# Replicates with no ordinary maximum take many more passes. This bounds them all, to about ten seconds.
+# Replicates with no ordinary maximum take many more passes. This bounds them all.
 WORK_BUDGET = 1e9
 PAST_BUDGET = "is past the budget of work; ask for method='calibrated' if you can wait."
 

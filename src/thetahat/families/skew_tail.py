@@ -25,6 +25,16 @@ def _laguerre() -> tuple[Floats, Floats]:
     return nodes[weights > 1e-19], weights[weights > 1e-19]
 
 
+def _remote_share(h: Floats, shape: Floats) -> Floats:
+    """Owen's function as a share of the normal tail, from its integral, where both would underflow."""
+    from scipy.special import log_ndtr
+
+    places, weights = np.polynomial.legendre.leggauss(16)
+    a = shape[:, None] * (places + 1) / 2
+    scaled = np.exp(-((h[:, None] * a) ** 2) / 2) / (1 + a * a) @ weights * shape / math.tau
+    return np.asarray(scaled * np.exp(-h * h / 2 - log_ndtr(-h)))
+
+
 def _log_wedge(h: Floats, shape: Floats) -> Floats:
     """log W, for h and shape that are not negative."""
     from scipy.special import erf, log_ndtr, ndtr, owens_t
@@ -37,12 +47,10 @@ def _log_wedge(h: Floats, shape: Floats) -> Floats:
     result[far] = np.log(integral * h[far] / math.pi) - (h[far] ** 2 + k[far] ** 2) / 2
     turned = 2 * owens_t(k[steep], 1 / shape[steep])
     result[steep] = np.log(turned - ndtr(-k[steep]) * erf(h[steep] / math.sqrt(2)))
-    # Past 30 Owen's function underflows; there its share of the normal tail is taken by its integral.
     h, shape = h[gentle], shape[gentle]
-    places, shares = np.polynomial.legendre.leggauss(16) if (h > 30).any() else (np.zeros(1), np.zeros(1))
-    a = shape[:, None] * (places + 1) / 2
-    scaled = np.exp(-((h[:, None] * a) ** 2) / 2) / (1 + a * a) @ shares * shape / math.tau
-    share = np.where(h > 30, scaled * np.exp(-h * h / 2 - log_ndtr(-h)), 2 * owens_t(h, shape) / ndtr(-h))
+    share = 2 * owens_t(h, shape) / ndtr(-h)
+    if (remote := h > 30).any():
+        share[remote] = _remote_share(h[remote], shape[remote])
     result[gentle] = log_ndtr(-h) + np.log1p(-share)
     return result
 
@@ -57,8 +65,9 @@ class _LogCdf:
         short, both = _log_wedge(h, size), math.log(2) + log_ndtr(-h)
         long = both + np.log1p(-np.exp(np.minimum(short - both, -math.log(2))))
         own, other = np.where(shape.ravel() > 0, [short, long], [long, short])
-        above = np.where(other < -1, np.log1p(-np.exp(other)), np.log(erf(h / math.sqrt(2)) + np.exp(own)))
-        below = np.where(own < -1, own, np.log1p(-(erf(h / math.sqrt(2)) + np.exp(other))))
+        middle = erf(h / math.sqrt(2))
+        above = np.where(other < -1, np.log1p(-np.exp(other)), np.log(middle + np.exp(own)))
+        below = np.where(own < -1, own, np.log1p(-(middle + np.exp(other))))
         return np.where(z.ravel() > 0, above, below).reshape(z.shape)[()]
 
     def partial(self, node: Node, index: int) -> Node:

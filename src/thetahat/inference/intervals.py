@@ -107,4 +107,4 @@ def edge_offsets(peak: Fitted, quantity: Quantity, level: float) -> Floats:
     if 1e-6 < share < 1 - 1e-6:  # as for a slope, whose error may have either sign
         return np.multiply([-1.0, 1.0], math.sqrt(-2 * math.log((1 - level) / 2)), dtype=np.float64)
     depths = np.sqrt(-2 * np.log([(1 + level) / 2, (1 - level) / 2]))
-    return depths if (low + high) / 2 > quantity.at(peak.curvature.values)[0] else -depths[::-1]  # type: ignore[no-any-return]
+    return depths if share < 0.5 else -depths[::-1]  # type: ignore[no-any-return]
